@@ -1,0 +1,1 @@
+"""Online A/B tests for AI coding agents."""

@@ -1,0 +1,3 @@
+from abplatform.cli import main
+
+main()

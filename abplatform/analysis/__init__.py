@@ -1,0 +1,1 @@
+"""From stored totals to effects, health and a verdict."""

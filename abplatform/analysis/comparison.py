@@ -1,0 +1,107 @@
+"""One variant against control: each metric's test, estimate and standing."""
+
+from functools import cached_property
+
+import numpy as np
+
+from abplatform import clock
+from abplatform.analysis.harm import Harm, find_harm, harm_sign
+from abplatform.analysis.results import GuardrailStatus
+from abplatform.analysis.snapshot import Snapshot
+from abplatform.stats.ratio import Estimate, RatioTest
+from abplatform.stats.sequential import boundary, single_look_boundary
+from abplatform.store.measures import UNITS
+
+ALPHA = 0.025  # on each side
+PROPORTION_UNITS_PER_MARGIN = 4
+MAX_TREND_POINTS = 60
+
+
+class Comparison:
+    def __init__(self, snapshot: Snapshot, variant: str, *, now: int) -> None:
+        self.snapshot, self.variant, self.run = snapshot, variant, snapshot.run
+        cutoff = snapshot.cutoff
+        self.is_over = self.run.closed_at is not None or (cutoff is not None and cutoff <= now)
+        self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
+        self._tests: dict[str, RatioTest] = {}
+
+    def why_unknown(self, metric: str) -> str | None:
+        snapshot = self.snapshot
+        return snapshot.why_unknown(metric, self.variant) or snapshot.why_unknown(metric, snapshot.control)
+
+    def test(self, metric: str) -> RatioTest:
+        if metric not in self._tests:
+            self._tests[metric] = RatioTest(self.snapshot.sample(metric, self.variant))
+        return self._tests[metric]
+
+    def boundary(self, alpha: float = ALPHA) -> float:
+        return single_look_boundary(alpha) if self.is_final_look else boundary(alpha, self._information)
+
+    def estimate(self, metric: str) -> Estimate:
+        if reason := self.why_unknown(metric):
+            return Estimate(reason=reason)
+        return self.test(metric).estimate(self.boundary(), units=self.snapshot.units)
+
+    def gain(self, metric: str) -> float:
+        """z against no change, positive where the variant is better; 0 without enough data."""
+        if self.why_unknown(metric) or self.test(metric).too_little_data():
+            return 0.0
+        return -harm_sign(self.snapshot, metric) * self.test(metric).z(1)
+
+    def slack(self, metric: str) -> float:
+        """z against the guardrail's margin, positive where the variant is inside it."""
+        sign = harm_sign(self.snapshot, metric)
+        return -sign * self.test(metric).z(1 + sign * self.snapshot.margins[metric])
+
+    def guardrail(self, metric: str) -> GuardrailStatus:
+        if any(harm.metric == metric for harm in self.harms):
+            return "breached"
+        if self.why_unknown(metric):
+            return "unknown"
+        has_estimate = not self.test(metric).too_little_data()
+        if has_estimate and self.slack(metric) < -self.boundary(ALPHA / len(self.snapshot.margins)):
+            return "breached"
+        sample = self.test(metric).sample
+        by_count = sample.is_proportion and self.snapshot.margins[metric] > 0
+        has_enough = self.units_short(metric) <= 1 if by_count else has_estimate
+        return "inside" if has_enough and self.slack(metric) > self.boundary() else "open"
+
+    def units_short(self, metric: str) -> float:
+        """How many times more units a proportion needs before its margin can be judged."""
+        sample, margin = self.test(metric).sample, self.snapshot.margins[metric]
+        if not (sample.is_proportion and margin):
+            return 0.0
+        smaller_arm = min(np.count_nonzero(sample.x[arm]) for arm in (sample.in_variant, ~sample.in_variant))
+        return round(PROPORTION_UNITS_PER_MARGIN / margin) / (int(smaller_arm) or 1)
+
+    @cached_property
+    def harms(self) -> list[Harm]:
+        return find_harm(self.snapshot, self.variant)
+
+    def trend(self) -> list[tuple[int, int, Estimate]]:
+        """The primary's estimate up to each day: an instant of that day, the units so far, the estimate."""
+        primary = self.run.plan.primary
+        if self.why_unknown(primary):
+            return []
+        days = np.unique(self.snapshot.totals.day_ends_at)
+        points = []
+        for until in map(int, days[::-1][:: len(days) // MAX_TREND_POINTS + 1][::-1]):
+            sample = self.snapshot.sample(primary, self.variant, until=until)
+            estimate = RatioTest(sample).estimate(boundary(ALPHA, sample.information))
+            points.append((until - clock.SECOND, len(sample.y), estimate))
+        return points
+
+    @cached_property
+    def _information(self) -> float:
+        return self.snapshot.sample_of(UNITS, UNITS, self.variant).information
+
+
+def primaries_shown_better(comparisons: list[Comparison]) -> set[str]:
+    """Holm's step-down over the variants, the strongest first."""
+    gains = sorted(((c.gain(c.run.plan.primary), c) for c in comparisons), key=lambda pair: -pair[0])
+    better = set()
+    for rank, (gain, comparison) in enumerate(gains):
+        if gain <= comparison.boundary(ALPHA / (len(gains) - rank)):
+            break
+        better.add(comparison.variant)
+    return better

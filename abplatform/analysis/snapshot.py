@@ -1,0 +1,106 @@
+"""A run's arms as they stood at one cutoff, ready to be compared."""
+
+from functools import cached_property
+
+import numpy as np
+
+from abplatform import clock
+from abplatform.config.run import Run
+from abplatform.flags.buckets import planned_shares
+from abplatform.stats.sequential import Floats, Mask, Sample
+from abplatform.store.measures import LAST_TIME, SESSIONS, UNPRICED_ROWS, USAGE_ROWS, Measure
+from abplatform.store.totals import Totals
+
+MAX_UNPRICED_SHARE = 0.01
+# A faster variant spends the same money sooner, so a session is tested only once it has had time to end.
+SESSION_SETTLES_AFTER = clock.HOUR
+
+
+class Snapshot:
+    def __init__(self, run: Run, totals: Totals, cutoff: int | None, *, now: int) -> None:
+        self.run, self.totals, self.cutoff = run, totals, cutoff
+        self.as_of = min(now, cutoff or now)
+        self.control = run.plan.control
+        self.units = f"{run.plan.unit}s"
+        self.shares = planned_shares(run.plan)
+        self.last_event = int(totals.day_values[:, totals.columns[LAST_TIME]].max(initial=0)) or None
+
+    def arm(self, variant: str) -> Mask:
+        mask: Mask = self.totals.variant == list(self.run.plan.variants).index(variant)
+        return mask
+
+    def size(self, variant: str) -> int:
+        return int(self.arm(variant).sum())
+
+    def total(self, measure: Measure, variant: str) -> float:
+        return float(self.totals.per_unit(measure)[self.arm(variant)].sum())
+
+    @cached_property
+    def enrolling_arms(self) -> list[str]:
+        """The control, and the variants that no earlier stop had closed."""
+        ends = {name: self.run.cutoff(name) for name in self.run.plan.variants}
+        return [name for name, end in ends.items() if end is None or (self.cutoff and end >= self.cutoff)]
+
+    @cached_property
+    def margins(self) -> dict[str, float]:
+        """The guardrails in force: a default that control has never reported is dropped."""
+        plan = self.run.plan
+        droppable = plan.default_margins.keys() - {plan.primary}
+        return {
+            n: m for n, m in plan.margins.items() if n not in droppable or self.has_reported(n, self.control)
+        }
+
+    def has_reported(self, metric: str, variant: str) -> bool:
+        ratio = self.totals.ratios[metric]
+        if ratio.unreported or (
+            self.run.metrics[metric].uses_credits and not self.total(USAGE_ROWS, variant)
+        ):
+            return False
+        return self.total(ratio.denominator, variant) > 0
+
+    def why_unknown(self, metric: str, variant: str) -> str | None:
+        if not self.size(variant):
+            return f"{variant} has no {self.units} yet"
+        if not self.has_reported(metric, variant):
+            return self.totals.ratios[metric].unreported or f"{variant} has no events that measure it"
+        if self.run.metrics[metric].uses_credits and self.unpriced_share(variant) > MAX_UNPRICED_SHARE:
+            return f"over 1% of the calls of {variant} have no known price"
+        return None
+
+    def unpriced_share(self, variant: str) -> float:
+        return self.total(UNPRICED_ROWS, variant) / (self.total(USAGE_ROWS, variant) or 1)
+
+    def sample(self, metric: str, variant: str, *, until: int | None = None) -> Sample:
+        numerator, denominator, _ = self.totals.ratios[metric]
+        is_proportion = self.run.metrics[metric].is_proportion
+        return self.sample_of(numerator, denominator, variant, is_proportion=is_proportion, until=until)
+
+    def sample_of(
+        self, y: Measure, x: Measure, variant: str, *, is_proportion: bool = False, until: int | None = None
+    ) -> Sample:
+        """The variant's units and control's, from their exposure to the end of the day `until`."""
+        totals = self.totals
+        everyone = Sample(
+            y=totals.per_unit(y, until=until),
+            x=totals.per_unit(x, until=until),
+            in_variant=self.arm(variant),
+            history_y=totals.history[:, totals.columns[y]],
+            history_x=totals.history[:, totals.columns[x]],
+            history_weight=self._history_weight(until),
+            share=self.shares[variant] / (self.shares[variant] + self.shares[self.control]),
+            is_proportion=is_proportion,
+        )
+        return everyone.only((self.arm(variant) | self.arm(self.control)) & self.tested(until))
+
+    def tested(self, until: int | None = None) -> Mask:
+        exposed_at = self.totals.exposed_at
+        if self.run.plan.unit == "session":
+            return exposed_at <= min(self.as_of, until or self.as_of) - SESSION_SETTLES_AFTER
+        return exposed_at < until if until else np.ones(len(exposed_at), dtype=bool)
+
+    def _history_weight(self, until: int | None) -> Floats:
+        if self.run.plan.unit == "session":
+            return 1 / np.maximum(self.totals.history[:, self.totals.columns[SESSIONS]], 1)
+        # Time is counted to the last event, so that results move only when the data does.
+        horizon = min(self.last_event or 0, until or self.last_event or 0)
+        return 1 + np.maximum(horizon - self.totals.exposed_at, 0) / clock.DAY

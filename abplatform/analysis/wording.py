@@ -1,0 +1,58 @@
+"""Numbers and names as sentences say them."""
+
+from collections.abc import Iterable
+
+from abplatform.config.run import Run
+from abplatform.stats.ratio import Estimate
+
+
+def label(run: Run, metric: str) -> str:
+    return run.metrics[metric].label or metric.replace("_", " ").capitalize()
+
+
+def in_sentence(run: Run, metric: str) -> str:
+    text = label(run, metric)
+    return text if text[1:2].isupper() else text[0].lower() + text[1:]
+
+
+def percent(share: float) -> str:
+    size = abs(share) * 100
+    return f"{size:,.0f}%" if size >= 9.95 else f"{size:.1f}".removesuffix(".0") + "%"
+
+
+def signed_percent(change: float) -> str:
+    size = percent(change)
+    return size if size == "0%" else ("+" if change > 0 else "-") + size
+
+
+def interval(low: float | None, high: float | None) -> str:
+    if low is not None and high is not None:
+        return f"{signed_percent(low)} to {signed_percent(high)}"
+    if low is not None:
+        return f"{signed_percent(low)} or higher"
+    return "no interval yet" if high is None else f"{signed_percent(high)} or lower"
+
+
+def change(subject: str, estimate: Estimate, *, with_interval: bool = True) -> str:
+    if estimate.effect is None:
+        return f"{subject} has no estimate ({estimate.reason})"
+    size = percent(estimate.effect)
+    moved = "is unchanged" if size == "0%" else f"is {size} {'higher' if estimate.effect > 0 else 'lower'}"
+    return (
+        f"{subject} {moved} ({interval(estimate.low, estimate.high)})"
+        if with_interval
+        else f"{subject} {moved}"
+    )
+
+
+def figure(value: float | None, *, is_proportion: bool = False) -> str:
+    if value is None:
+        return "unknown"
+    if is_proportion:
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
+
+
+def listed(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last

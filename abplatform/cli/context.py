@@ -1,0 +1,34 @@
+"""What commands share: the database that the settings name, and who is typing."""
+
+import getpass
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from abplatform.store.database import Database
+
+
+def database() -> "Database":
+    from abplatform.config.settings import load_settings
+    from abplatform.store.opening import open_database
+
+    settings = load_settings()
+    return open_database(settings.database_url, settings.timezone)
+
+
+def show(*parts: "RenderableType") -> None:
+    from rich.console import Console
+
+    # In a pipe, a wrapped line would break `grep`.
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    for part in parts:
+        console.print(part)
+
+
+def actor() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have no name
+        return "command line"

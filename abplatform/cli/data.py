@@ -1,0 +1,165 @@
+"""Commands that bring usage in and add it up."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from abplatform import clock
+from abplatform.cli import context
+from abplatform.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from abplatform.store.imports import Imported
+
+Pairs = list[str] | None
+_DATE = ["%Y-%m-%d"]
+
+
+def import_file(
+    file: Annotated[Path, typer.Argument(help="A CSV, JSON Lines or Parquet file.")],
+    columns: Annotated[
+        Pairs, typer.Option("--map", metavar="FIELD=COLUMN", help="Where a field is. A+B adds columns.")
+    ] = None,
+    constants: Annotated[
+        Pairs, typer.Option("--set", metavar="FIELD=VALUE", help="The same in every row.")
+    ] = None,
+    signals: Annotated[
+        Pairs, typer.Option("--signal", metavar="NAME=COLUMN", help="A quality signal.")
+    ] = None,
+    where: Annotated[
+        Pairs, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that match.")
+    ] = None,
+    experiment: Annotated[str | None, typer.Option(help="Enrol users by the variant column.")] = None,
+    cost_unit: Annotated[
+        Literal["credits", "usd", "requests"] | None, typer.Option(help="By default, from the column's name.")
+    ] = None,
+    credits_per_request: Annotated[float, typer.Option(min=0, help="What a premium request costs.")] = 4.0,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2026.")
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, typer.Option(help="Settles 1.234 and 1,234.")
+    ] = None,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Store the rest.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Take out this file's earlier import first.")
+    ] = False,
+) -> None:
+    """Import a table of usage. Running it twice stores nothing twice."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from abplatform.store.imports import import_table
+    from abplatform.telemetry.tables.layout import ImportOptions
+
+    options = ImportOptions(
+        columns=_one_each("--map", columns),
+        constants=_one_each("--set", constants),
+        signals=_one_each("--signal", signals),
+        where=_pairs("--where", where),
+        cost_unit=cost_unit,
+        credits_per_request=credits_per_request,
+        date_order=dates,
+        decimal_mark=decimal,
+        skip_bad_rows=skip_bad_rows,
+    )
+    console = Console(stderr=True)
+    with (
+        context.database() as database,
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
+        task = bar.add_task("Opening", total=1)
+        imported = import_table(
+            database,
+            file,
+            options,
+            now=clock.now(),
+            experiment=experiment,
+            replace=replace,
+            progress=lambda stage, share: bar.update(task, description=stage, completed=share),
+        )
+    if imported.reading.bad_rows:
+        typer.echo(imported.reading.fault_report(), err=True)
+    print("\n".join(_account(imported)))
+
+
+def usage(
+    by: Annotated[
+        Literal["user", "session", "model", "day"] | None, typer.Option(help="One row for each.")
+    ] = None,
+    since: Annotated[datetime | None, typer.Option(formats=_DATE, help="The first day to count.")] = None,
+    until: Annotated[datetime | None, typer.Option(formats=_DATE, help="The last day to count.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON: an object, or with --by a list.")
+    ] = False,
+) -> None:
+    """Add up all stored usage."""
+    import json
+
+    from abplatform.render.terminal import usage_report
+    from abplatform.store import shared_settings
+    from abplatform.store.usage import usage as add_up
+
+    with context.database() as database, database.read() as connection:
+        rows = add_up(connection, by, since=since, until=until)
+        simulated = shared_settings.is_simulated(connection)
+    if as_json:
+        rows = [row | {"simulated": True} for row in rows] if simulated else rows
+        print(json.dumps(rows if by else rows[0], indent=2))
+    else:
+        context.show(usage_report(rows, grouped=by is not None, simulated=simulated))
+
+
+def _pairs(option: str, given: Pairs) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for text in given or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InputError(f"{option} {quote(text)}: write it as NAME=VALUE.")
+        pairs.setdefault(name, []).append(value)
+    return pairs
+
+
+def _one_each(option: str, given: Pairs) -> dict[str, str]:
+    pairs = _pairs(option, given)
+    for name, values in pairs.items():
+        if len(set(values)) > 1:
+            raise InputError(f"{option} {quote(name)} is given twice.")
+    return {name: values[0] for name, values in pairs.items()}
+
+
+def _account(imported: "Imported") -> "Iterator[str]":
+    """What was read, so that a wrong guess about a column is seen at once."""
+    reading = imported.reading
+    layout = reading.layout
+    yield f"Read {reading.rows:,} rows of {reading.table.path.name}."
+    notes = {"time": f" (in {imported.time_zone} unless it has an offset)"}
+    if layout.cost_unit != "credits":
+        notes["credits"] = f" ({layout.cost_unit}, at {layout.credits_per_unit:g} credits each)"
+    yield from (
+        f"  {name}: column {quote(column)}{notes.get(name, '')}" for name, column in reading.columns.items()
+    )
+    yield from (f"  {name}: always {quote(value)}" for name, value in layout.constants.items())
+    yield from (f"  signal {name}: column {quote(reading.names(at))}" for name, at in layout.signals.items())
+    if reading.unused_columns:
+        yield f"  not read: {', '.join(map(quote, reading.unused_columns))}"
+    if reading.filtered_rows:
+        yield f"Left out {reading.filtered_rows:,} rows that do not match --where."
+    if reading.bad_rows:
+        yield f"Skipped {reading.bad_rows:,} bad rows."
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in reading.types.items()) or "none"
+    cost = f", reporting {reading.reported_credits:,.2f} credits" if "credits" in layout.fields else ""
+    known = imported.events - imported.new_events
+    yield f"Events: {kinds}{cost}. New: {imported.new_events:,}. Already stored: {known:,}."
+    if reading.daily_events:
+        yield f"{reading.daily_events:,} are daily totals, which leave hours, sessions and calls unknown."
+    if imported.replaced_events:
+        yield f"Replaced {imported.replaced_events:,} events of earlier imports."
+    if imported.exposed_units or "variant" in layout.fields:
+        yield f"Exposed units: {imported.exposed_units:,}" + (
+            "." if imported.exposed_units else ". Rows enrol only with --experiment, and from its start on."
+        )

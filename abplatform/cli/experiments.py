@@ -1,0 +1,117 @@
+"""Commands that define, read and stop experiments."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from abplatform import clock
+from abplatform.cli import context
+
+Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
+
+
+def init() -> None:
+    """Create the experiments folder, with examples and schemas for editors."""
+    from abplatform.config.settings import load_settings
+    from abplatform.config.starter import write_starter
+
+    for path, written in write_starter(load_settings().experiments).items():
+        print(f"{'Wrote' if written else 'Kept'} {path}")
+    print("Next: give the experiment a `start`, then run `abplatform serve`.")
+
+
+def apply(
+    path: Annotated[
+        Path | None, typer.Argument(help="A file or a folder. The experiments folder by default.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Say what would happen, and store nothing.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="End experiments whose file is gone.")] = False,
+) -> None:
+    """Store the files' definitions. serve does so at start and on change."""
+    from abplatform.config.settings import load_settings
+    from abplatform.store import apply as applying
+    from abplatform.store.database import is_missing_file
+    from abplatform.store.opening import open_database
+    from abplatform.store.repricing import reprice
+
+    settings = load_settings()
+    with ExitStack() as stack:
+        url, zone = settings.database_url, None if check else settings.timezone
+        if check and is_missing_file(url):
+            url = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/empty.db"
+        database = stack.enter_context(open_database(url, zone))
+        source = path or settings.experiments
+        applied = applying.apply(
+            database, source, actor=context.actor(), now=clock.now(), prune=prune, check=check
+        )
+        for key, outcome in applied.outcomes.items():
+            print(f"{key}: {outcome}")
+        if not applied.outcomes and not applied.errors:
+            print(f"{source}: nothing to apply.")
+        if check:
+            print("Checked only: nothing was stored.")
+        elif repriced := reprice(database):
+            print(f"Repriced {repriced:,} stored calls.")
+    for error in applied.errors:
+        typer.echo(error, err=True)
+    raise typer.Exit(1 if applied.errors else 0)
+
+
+def results(
+    key: Key,
+    run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None,
+    all_metrics: Annotated[bool, typer.Option("--all", help="Show every metric that has data.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, with every metric that has data.")
+    ] = False,
+) -> None:
+    """Show an experiment's verdict, scorecard and health."""
+    import json
+
+    from abplatform.analysis.analyse import analyse
+    from abplatform.render.terminal import results_report
+    from abplatform.store.runs import find_run
+
+    with context.database() as database:
+        with database.read() as connection:
+            found = find_run(connection, key, run)
+        analysed = analyse(database, found, now=clock.now())
+    if as_json:
+        print(json.dumps(analysed.model_dump(mode="json"), indent=2))
+    else:
+        context.show(*results_report(analysed, all_metrics=all_metrics))
+
+
+def check() -> None:
+    """Run the kill switch once over every running experiment. serve does so all the time."""
+    from abplatform.monitor.kill_switch import KillSwitch
+
+    with context.database() as database:
+        findings = KillSwitch(database).check()
+    for finding in findings:
+        print(f"{finding.experiment}: {finding.message}")
+    if not findings:
+        print("No experiment is running.")
+    raise typer.Exit(1 if any(finding.kind == "failed" for finding in findings) else 0)
+
+
+def stop(
+    key: Key,
+    reason: Annotated[str, typer.Option(help="Why. It is kept with the stop.")],
+    variant: Annotated[str | None, typer.Option(help="One variant. All but the control by default.")] = None,
+) -> None:
+    """Stop a variant for good: its users get the control. To try again, raise `run`."""
+    from abplatform.store.stops import stop_by_hand
+
+    with context.database() as database:
+        stopped = stop_by_hand(database, key, variant, reason=reason, actor=context.actor(), now=clock.now())
+    for name, is_new in stopped.items():
+        outcome = (
+            "stopped. Its users get the control from their next evaluation"
+            if is_new
+            else "was stopped already"
+        )
+        print(f"{key}: {name} {outcome}.")

@@ -1,0 +1,83 @@
+"""Commands that run a server."""
+
+import logging
+import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from abplatform import clock
+from abplatform.cli import context
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8000
+DEMO_CHECK_SECONDS = 2
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any free one.")]
+
+
+def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
+    """Serve flags, ingest and the dashboard, and run the kill switch."""
+    from abplatform.config.settings import load_settings
+    from abplatform.server import serving
+    from abplatform.server.sign_in import link_to
+    from abplatform.store.access import link_for_first_start
+
+    _log_to_the_terminal()
+    settings = load_settings()
+    with serving.listen(host, port) as listener, context.database() as database:
+        address = serving.address_of(listener)
+
+        def announce() -> None:
+            print(f"Serving on {address}", flush=True)
+            if token := link_for_first_start(database, now=clock.now()):
+                print(f"Sign in with this link, which works once: {link_to(address, token)}", flush=True)
+            else:
+                print(f"To sign in, run: abplatform keys link --url {address}", flush=True)
+
+        serving.serve(
+            database, listener, settings.experiments, check_seconds=settings.check_seconds, on_ready=announce
+        )
+
+
+def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
+    """Try it on a simulated team, in a temporary database, and watch a harmful variant get stopped."""
+    print("Simulating three weeks of a team that uses a coding agent ...", flush=True)
+    from abplatform.server import serving
+    from abplatform.server.sign_in import link_to
+    from abplatform.simulation.demo import LIVE, Demo
+    from abplatform.store.access import create_key, create_link
+    from abplatform.store.opening import open_database
+
+    _log_to_the_terminal()
+    with (
+        serving.listen(host, port) as listener,
+        TemporaryDirectory(prefix="abplatform-demo-") as directory,
+        open_database(f"sqlite:///{directory}/demo.db") as database,
+    ):
+        story = Demo(database, Path(directory), now=clock.now())
+        story.fill_the_past()
+        address = serving.address_of(listener)
+
+        def announce() -> None:
+            link = link_to(address, create_link(database, now=clock.now()))
+            print(
+                f"Serving simulated data on {address}\n"
+                f"Sign in with this link, which works once: {link}\n"
+                f"Or with this key: {create_key(database, 'demo', 'admin', now=clock.now())}\n"
+                f"Watch {LIVE}: its days are replaying, and one variant does harm. Ctrl+C ends the demo.",
+                flush=True,
+            )
+            threading.Thread(target=story.replay_until_stopped, daemon=True).start()
+
+        serving.serve(
+            database, listener, Path(directory), check_seconds=DEMO_CHECK_SECONDS, on_ready=announce
+        )
+
+
+def _log_to_the_terminal() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("abplatform").setLevel(logging.INFO)

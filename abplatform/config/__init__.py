@@ -1,0 +1,1 @@
+"""Typed definitions, read from files and settings."""

@@ -1,0 +1,122 @@
+"""What applying an experiment file does to the stored run, and the edits that it must refuse."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, tzinfo
+
+from abplatform import clock
+from abplatform.config.experiment import Experiment
+from abplatform.config.fields import Place, PlacedError, format_percent
+from abplatform.config.metric import Metric, builtin_metrics
+from abplatform.config.run import Run
+from abplatform.errors import quote, unknown
+
+
+def new_run(key: str, plan: Experiment, own_metrics: Mapping[str, Metric], *, zone: tzinfo, now: int) -> Run:
+    run = Run(
+        key,
+        plan,
+        _metrics_used(plan, own_metrics),
+        starts_at=_instant(plan.start, zone),
+        ends_at=_instant(plan.end, zone),
+        created_at=now,
+        closed_at=None if plan.ship is None else now,
+        shipped=plan.ship,
+    )
+    if run.starts_at and run.ends_at and run.ends_at <= run.starts_at:
+        raise PlacedError("end: must be later than start.", "end")
+    return run
+
+
+def handed_over(earlier: Run, later: Run, *, now: int) -> Run:
+    """Close a run because its successor was applied."""
+    if later.number < earlier.number:
+        raise PlacedError(f"run: cannot fall from {earlier.number} to {later.number}.", "run")
+    # Where both runs describe the past, the later one's start is all that says when it took over.
+    in_the_past = (
+        earlier.starts_at and later.starts_at and earlier.starts_at < later.starts_at < earlier.created_at
+    )
+    closed_at = later.starts_at if in_the_past else now
+    return replace(earlier, closed_at=earlier.closed_at or closed_at, shipped=None)
+
+
+def edited(stored: Run, wanted: Run, *, has_exposures: bool, now: int) -> Run:
+    """The stored run with the file's edits, keeping all that has happened to it."""
+    run = replace(
+        wanted,
+        # A date keeps the instant that it first had, even if the time zone changes later.
+        starts_at=stored.starts_at if wanted.plan.start == stored.plan.start else wanted.starts_at,
+        ends_at=stored.ends_at if wanted.plan.end == stored.plan.end else wanted.ends_at,
+        created_at=stored.created_at,
+        stops=stored.stops,
+    )
+    if run.shipped in stored.stops and run.shipped != stored.shipped:
+        raise PlacedError(f"ship: {quote(run.shipped)} was stopped. Fix it and raise `run` first.", "ship")
+    if not (has_exposures or stored.stops):
+        return replace(run, closed_at=run.closed_at and (stored.closed_at or run.closed_at))
+    if change := _change_that_mixes_arms(stored, run, now):
+        what, place = change
+        why = "has exposures" if has_exposures else "has a stopped variant"
+        advice = f"Set `run: {run.number + 1}` to start afresh."
+        raise PlacedError(f"run {run.number} {why}, so {what}. {advice}", *place)
+    return replace(
+        run,
+        closed_at=stored.closed_at or run.closed_at,
+        plan_edited=stored.plan_edited or _deciding_parts(stored) != _deciding_parts(run),
+    )
+
+
+def _change_that_mixes_arms(stored: Run, run: Run, now: int) -> tuple[str, Place] | None:
+    before, after = stored.plan, run.plan
+    if list(before.variants) != list(after.variants):
+        return "its variants and their order cannot change", ("variants",)
+    for name in after.variants:
+        if json.dumps(stored.values[name], sort_keys=True) != json.dumps(run.values[name], sort_keys=True):
+            return f"the value of {quote(name)} cannot change", ("variants", name, "value")
+        if abs(before.shares[name] - after.shares[name]) > 1e-12:
+            return "its weights cannot change", ("variants", name, "weight")
+    if before.unit != after.unit:
+        return "its unit cannot change", ("unit",)
+    if stored.starts_at != run.starts_at:
+        return "its start cannot change", ("start",)
+    if after.rollout < before.rollout:
+        return f"its rollout cannot fall below {format_percent(before.rollout)}", ("rollout",)
+    served_to_its_end = stored.ends_at and stored.created_at < stored.ends_at <= now
+    if served_to_its_end and stored.ends_at and (run.ends_at is None or run.ends_at > stored.ends_at):
+        return "an end that has passed cannot move later: everybody has had the control since", ("end",)
+    return None
+
+
+def _deciding_parts(run: Run) -> object:
+    plan = run.plan
+    metrics = {
+        name: run.metrics[name].model_dump(exclude={"label"}) for name in (plan.primary, *plan.margins)
+    }
+    return run.ends_at, plan.primary, plan.goal, plan.margins, metrics
+
+
+def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    known = {**builtin_metrics(), **own_metrics}
+    places: list[tuple[str, Place]] = [(plan.primary, ("primary",))]
+    places += [(name, ("guardrails", name)) for name in plan.guardrails]
+    places += [(name, ("metrics", index)) for index, name in enumerate(plan.metrics)]
+    for name, place in places:
+        if name not in known:
+            raise PlacedError(unknown("metric", name, known), *place)
+        if place[0] == "guardrails" and name not in plan.margins:
+            continue
+        if plan.unit == "session" and known[name].needs_user_units:
+            message = (
+                f"{name} is measured per user, which `unit: session` cannot do. Try credits_per_session."
+            )
+            raise PlacedError(message, *place)
+        if place[0] == "guardrails" and known[name].better == "higher" and plan.margins[name] >= 1:
+            raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)
+    if plan.goal == "no_harm" and not plan.margins:
+        raise PlacedError("goal: no_harm needs at least one guardrail.", "goal")
+    return {name: own_metrics[name] for name, _ in places if name in own_metrics}
+
+
+def _instant(moment: datetime | None, zone: tzinfo) -> int | None:
+    return None if moment is None else clock.to_instant(moment, zone)

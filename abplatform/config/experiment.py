@@ -1,0 +1,199 @@
+"""The experiment file."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from abplatform.config.fields import (
+    SCALAR_SCHEMA,
+    Definition,
+    Moment,
+    Name,
+    Percent,
+    PlacedError,
+    Prose,
+    as_list,
+    format_percent,
+    keyword,
+    parse_percent,
+)
+from abplatform.config.versions import looks_like_range, parse_range
+from abplatform.errors import InputError, quote, unknown
+from abplatform.events import MAX_RUN
+
+BUCKETS = 10_000
+MAX_VARIANTS = 20
+DEFAULT_MARGIN = 0.05
+
+
+def _margin(given: object) -> float | None:
+    if given is None:
+        raise InputError("needs a margin, like 5%, or the word off")
+    return None if str(given).strip().lower() in ("off", "false") else parse_percent(given)
+
+
+def _condition(given: object) -> list[str] | str:
+    if isinstance(given, str) and looks_like_range(given.strip()):
+        parse_range(given)
+        return given
+    values = as_list(given)
+    if not values or not all(isinstance(value, str) for value in values):
+        raise InputError('must be a list of values, like [cli, app], or a version range, like ">=1.2 <2"')
+    if any(looks_like_range(value) for value in values):
+        raise InputError('a version range stands alone, not in a list: write it like ">=1.2 <2"')
+    return [value.lower() if value.lower() in ("true", "false") else value for value in values]
+
+
+Margin = Annotated[
+    float | None,
+    PlainValidator(_margin),
+    PlainSerializer(lambda margin: "off" if margin is None else format_percent(margin)),
+    WithJsonSchema({"anyOf": [{"type": "string", "pattern": "%$"}, {"enum": ["off", False]}]}),
+]
+Condition = Annotated[
+    list[str] | str,
+    PlainValidator(_condition),
+    WithJsonSchema({"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA}]}),
+]
+
+
+class Variant(Definition):
+    weight: Annotated[
+        Annotated[float, Field(gt=0, le=1e9)] | None,
+        BeforeValidator(lambda given: given.removesuffix("%").strip() if isinstance(given, str) else given),
+    ] = Field(None, description="The variant's share of units, relative to the others. Equal if left out.")
+    value: JsonValue = Field(None, description="What the flag returns. The variant's name if left out.")
+
+    @field_validator("value")
+    @classmethod
+    def _servable(cls, value: JsonValue) -> JsonValue:
+        if isinstance(value, list):
+            raise InputError("flag clients take no bare list. Put it under a key, like {tools: [a, b]}")
+        try:
+            json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        except ValueError:
+            raise InputError("holds something that JSON cannot carry") from None
+        return value
+
+
+class Experiment(Definition):
+    """An experiment and its flag. The file's name is the key of both."""
+
+    hypothesis: Prose = Field("", max_length=2000, description="What you expect, in a sentence.")
+    owner: Prose = Field("", max_length=256, description="Who to ask about it.")
+    start: Moment | None = Field(None, description="A date or a time. Without it, this is a draft.")
+    end: Moment | None = Field(None, description="Enrolment and analysis end here. A date means its 00:00.")
+    run: int = Field(1, ge=1, le=MAX_RUN, description="Raise it to randomise afresh.")
+    unit: Annotated[Literal["user", "session"], keyword("user", "session")] = Field(
+        "user", description="What is randomised."
+    )
+    targeting: dict[Name, Condition] = Field({}, description="Attribute: allowed values, or a version range.")
+    rollout: Percent = Field("100%", validate_default=True, description="The share of units that take part.")  # type: ignore[assignment]
+    variants: dict[Name, Variant] = Field(description="The first is the control.")
+    primary: Name = Field(description="The metric that decides.")
+    guardrails: dict[Name, Margin] = Field({}, description="Metric: the relative harm you accept, or off.")
+    metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field([], description="Also shown.")
+    goal: Annotated[Literal["improve", "no_harm"], keyword("improve", "no_harm")] = Field(
+        "improve", description="no_harm ships when every guardrail is inside its margin."
+    )
+    on_harm: Annotated[Literal["stop", "alert"], keyword("stop", "alert")] = Field(
+        "stop", description="What the kill switch does when it finds harm."
+    )
+    ship: Name | None = Field(None, description="Give this variant to everybody who is targeted.")
+
+    @field_validator("variants", mode="before")
+    @classmethod
+    def _names_alone(cls, given: Any) -> Any:
+        if isinstance(given, list) and all(isinstance(name, str) for name in given):
+            if len(set(given)) < len(given):
+                raise InputError("a name appears twice")
+            return {name: {} for name in given}
+        if isinstance(given, dict):
+            return {name: {} if variant is None else variant for name, variant in given.items()}
+        return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not 2 <= len(self.variants) <= MAX_VARIANTS:
+            raise PlacedError(f"variants: needs the control and 1 to {MAX_VARIANTS - 1} more.", "variants")
+        if self.rollout > 1:
+            raise PlacedError("rollout: cannot be above 100%.", "rollout")
+        if self.ship is not None and self.ship not in self.variants:
+            raise PlacedError(unknown("variant", self.ship, self.variants), "ship")
+        self._check_weights()
+        self._check_values()
+        return self
+
+    def _check_weights(self) -> None:
+        weights = {name: variant.weight for name, variant in self.variants.items()}
+        for name, weight in weights.items():
+            if weight is None and any(weights.values()):
+                message = f"{quote(name)} has no weight. Give one to every variant, or to none."
+                raise PlacedError(message, "variants", name)
+        for name, share in self.shares.items():
+            if share * BUCKETS < 1:
+                raise PlacedError("weight: is below the smallest share, 0.01%.", "variants", name, "weight")
+
+    def _check_values(self) -> None:
+        # A client asks for one type, and would fall back to its own default in the arm that has another.
+        kinds = {name: _kind_of(value) for name, value in self.values.items()}
+        for name, kind in kinds.items():
+            if kind != kinds[self.control]:
+                message = (
+                    f"value: is {kind}, but the control's is {kinds[self.control]}. Use one type for all."
+                )
+                raise PlacedError(message, "variants", name, "value")
+
+    @property
+    def control(self) -> str:
+        return next(iter(self.variants))
+
+    @property
+    def treatments(self) -> list[str]:
+        return list(self.variants)[1:]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        total = sum(variant.weight or 1 for variant in self.variants.values())
+        return {name: (variant.weight or 1) / total for name, variant in self.variants.items()}
+
+    @property
+    def values(self) -> dict[str, JsonValue]:
+        """What the flag returns for each variant."""
+        given = [variant.value for variant in self.variants.values()]
+        values: dict[str, JsonValue] = {}
+        for name, value in zip(self.variants, given, strict=True):
+            if value is None:
+                value = {} if any(isinstance(other, dict) for other in given) else name
+            elif type(value) is int and any(isinstance(other, float) for other in given):
+                value = float(value)
+            values[name] = value
+        return values
+
+    @property
+    def default_margins(self) -> dict[str, float]:
+        """The guardrails that stand although the file does not name them."""
+        cost = "credits_per_user_day" if self.unit == "user" else "credits_per_session"
+        defaults = {cost: DEFAULT_MARGIN, "task_success_rate": DEFAULT_MARGIN, "seconds_per_task": 0.10}
+        return {name: margin for name, margin in defaults.items() if name not in self.guardrails}
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """Every guardrail in force, with the relative harm that it accepts."""
+        implied = {self.primary: DEFAULT_MARGIN} if self.goal == "no_harm" else {}
+        margins = implied | self.default_margins | self.guardrails
+        return {name: margin for name, margin in margins.items() if margin is not None}
+
+
+def _kind_of(value: JsonValue) -> str:
+    return {bool: "true or false", str: "text", dict: "a mapping"}.get(type(value), "a number")

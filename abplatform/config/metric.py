@@ -1,0 +1,174 @@
+"""The metric language: every metric is a ratio of two totals per unit."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, field_validator, model_validator
+
+from abplatform.config.fields import SCALAR_SCHEMA, Definition, Name, PlacedError, Prose, as_list, keyword
+from abplatform.config.yaml_file import YamlFile
+from abplatform.errors import InputError, closest, quote, unknown
+from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, TOOL_KINDS, clean_text
+
+NamedTotal = Literal["users", "user_days", "active_hours", "sessions", "tasks", "model_calls", "credits"]
+NAMED_TOTALS: tuple[str, ...] = get_args(NamedTotal)
+SUMMED_FIELDS = ("credits", *TOKEN_FIELDS, "duration_ms", "seconds", "value")
+COUNTED_FIELDS = ("events", "ok", *SUMMED_FIELDS)
+FILTERED_FIELDS = (
+    *("type", "name", "kind", "ok", "value", "model", "provider"),
+    *("surface", "client", "client_version", "user", "session", "task"),
+)
+ATTRIBUTE_PREFIX = "attributes."
+_CLOSED_FIELDS = {
+    "type": [name for name in EVENT_TYPES if name != "exposure"],
+    "kind": list(TOOL_KINDS),
+    "ok": ["true", "false"],
+}
+
+_Values = Annotated[
+    tuple[str, ...],
+    WithJsonSchema({"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA}, {"type": "object"}]}),
+]
+
+
+class Total(Definition):
+    """A total over the events that `where` lets through."""
+
+    sum: Annotated[str | None, keyword(*SUMMED_FIELDS), WithJsonSchema({"enum": [*SUMMED_FIELDS]})] = Field(
+        None, description="The field to add up."
+    )
+    count: Annotated[str | None, keyword(*COUNTED_FIELDS), WithJsonSchema({"enum": [*COUNTED_FIELDS]})] = (
+        Field(None, description="events, or a field: the events that report it.")
+    )
+    wall: Annotated[Literal["seconds"] | None, keyword("seconds")] = Field(
+        None, description="The time that the events cover, counting overlaps in a session once."
+    )
+    where: dict[str, _Values] = Field({}, description="Field or attribute: a value, or a list of values.")
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _filters(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if isinstance(nested := given.get("attributes"), dict):
+            given = {key: values for key, values in given.items() if key != "attributes"}
+            given |= {ATTRIBUTE_PREFIX + key: values for key, values in nested.items()}
+        filters = {}
+        for key, values in given.items():
+            try:
+                field = _filtered_field(key)
+                filters[field] = tuple(_filter_value(field, value) for value in as_list(values))
+            except InputError as error:
+                raise PlacedError(f"where: {error}", key) from None
+            if not filters[field]:
+                raise PlacedError(f"where: {quote(key)} needs at least one value.", key)
+        return filters
+
+    @model_validator(mode="after")
+    def _one_operation(self) -> Self:
+        if [self.sum, self.count, self.wall].count(None) != 2:
+            raise InputError("needs exactly one of sum, count and wall")
+        return self
+
+
+def _filtered_field(key: str) -> str:
+    if key in FILTERED_FIELDS:
+        return key
+    if key in SUMMED_FIELDS:
+        raise InputError(f"{key} can be summed or counted, but not filtered on.")
+    if not key.startswith(ATTRIBUTE_PREFIX) and (field := closest(key, FILTERED_FIELDS, cutoff=0.75)):
+        raise InputError(
+            f"unknown field {quote(key)}. Did you mean {quote(field)}? "
+            f"For an attribute, write {quote(ATTRIBUTE_PREFIX + key)}."
+        )
+    if '"' in key or "\\" in key:
+        raise InputError(f"the name {quote(key)} holds a quote or a backslash.")
+    return ATTRIBUTE_PREFIX + clean_text(key.removeprefix(ATTRIBUTE_PREFIX))
+
+
+def _filter_value(field: str, given: object) -> str:
+    text = clean_text(given)
+    if field in _CLOSED_FIELDS:
+        if text.lower() not in _CLOSED_FIELDS[field]:
+            raise InputError(unknown(field, text, _CLOSED_FIELDS[field]))
+        return text.lower()
+    if field == "value":
+        try:
+            return repr(float(text))
+        except ValueError:
+            raise InputError(f"value {quote(text)} is not a number.") from None
+    is_boolean = field.startswith(ATTRIBUTE_PREFIX) and text.lower() in ("true", "false")
+    return text.lower() if is_boolean else text
+
+
+def _term(given: object) -> object:
+    # Settled here, so that an error speaks of one form and not of both sides of the union.
+    if isinstance(given, dict | Total):
+        return Total.model_validate(given)
+    if (name := str(given).strip().lower()) not in NAMED_TOTALS:
+        raise InputError(unknown("total", given, NAMED_TOTALS))
+    return name
+
+
+Term = Annotated[NamedTotal | Total, BeforeValidator(_term)]
+
+
+class Metric(Definition):
+    numerator: Term
+    denominator: Term
+    better: Annotated[Literal["lower", "higher"], keyword("lower", "higher")]
+    label: Prose = Field("", max_length=100, description="The name to show. From the key if left out.")
+    proportion: bool | None = Field(
+        None, description="The numerator is a part of the denominator. Worked out for two counts."
+    )
+
+    @property
+    def is_proportion(self) -> bool:
+        if self.proportion is not None:
+            return self.proportion
+        part, whole = spelled_out(self.numerator), spelled_out(self.denominator)
+        if not (isinstance(part, Total) and isinstance(whole, Total) and part.count and whole.count):
+            return False
+        return all(key in part.where and set(part.where[key]) <= set(v) for key, v in whole.where.items())
+
+    @property
+    def uses_credits(self) -> bool:
+        terms = map(spelled_out, (self.numerator, self.denominator))
+        return any(isinstance(term, Total) and term.sum == "credits" for term in terms)
+
+    @property
+    def is_quality(self) -> bool:
+        """Whether it says how well the work went, and not how much of it there was or what it took."""
+        term = spelled_out(self.numerator)
+        if not isinstance(term, Total) or self.numerator == "tasks":
+            return False
+        return term.sum in (None, "value") and not term.wall
+
+    @property
+    def needs_user_units(self) -> bool:
+        return any(term in ("users", "user_days") for term in (self.numerator, self.denominator))
+
+
+def spelled_out(term: NamedTotal | Total) -> NamedTotal | Total:
+    if term == "tasks":
+        return Total(count="events", where={"type": ("task",)})
+    return Total(sum="credits") if term == "credits" else term
+
+
+METRICS = TypeAdapter(dict[Name, Metric])
+
+
+@cache
+def builtin_metrics() -> dict[str, Metric]:
+    return YamlFile(Path(__file__).with_name("builtin_metrics.yaml")).parse(METRICS)
+
+
+def read_metrics(path: Path) -> dict[str, Metric]:
+    """Read a team's own metrics."""
+    file = YamlFile(path)
+    metrics = file.parse(METRICS)
+    with file.placing_errors():
+        for name in metrics.keys() & builtin_metrics().keys():
+            raise PlacedError(f"{quote(name)} is built in. Give your metric another name.", name)
+    return metrics

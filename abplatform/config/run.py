@@ -1,0 +1,106 @@
+"""One randomisation of an experiment: its plan, from the file, and what has happened to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import JsonValue
+
+from abplatform import clock
+from abplatform.config.experiment import Experiment
+from abplatform.config.metric import Metric, builtin_metrics
+from abplatform.errors import InputError, quote, unknown
+from abplatform.events import Exposure
+
+State = Literal["draft", "scheduled", "running", "stopped", "ended", "shipped"]
+
+
+@dataclass(frozen=True)
+class Stop:
+    at: int
+    by: str
+    reason: str
+    evidence: Mapping[str, Any] | None = None  # None for a stop by hand
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str
+    plan: Experiment
+    own_metrics: Mapping[str, Metric] = field(default_factory=dict)
+    starts_at: int | None = None
+    ends_at: int | None = None
+    created_at: int = 0
+    closed_at: int | None = None  # cut short: shipped, pruned, or followed by another run
+    shipped: str | None = None
+    plan_edited: bool = False  # what decides the verdict was changed once there was data
+    stops: Mapping[str, Stop] = field(default_factory=dict)
+
+    @property
+    def number(self) -> int:
+        return self.plan.run
+
+    @cached_property
+    def values(self) -> dict[str, JsonValue]:
+        return self.plan.values
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Every metric that this run's unit can measure."""
+        metrics = {**builtin_metrics(), **self.own_metrics}
+        return {name: m for name, m in metrics.items() if self.plan.unit == "user" or not m.needs_user_units}
+
+    @property
+    def live_treatments(self) -> list[str]:
+        return [name for name in self.plan.treatments if name not in self.stops]
+
+    def cutoff(self, variant: str | None = None) -> int | None:
+        """When enrolment and analysis end, for the run or for one variant's comparison."""
+        stop = self.stops.get(variant) if variant else None
+        return min((t for t in (self.ends_at, self.closed_at, stop and stop.at) if t), default=None)
+
+    def is_enrolling(self, now: int) -> bool:
+        cutoff = self.cutoff()
+        started = self.starts_at is not None and self.starts_at <= now
+        return started and self.closed_at is None and (cutoff is None or now < cutoff)
+
+    def state(self, now: int) -> State:
+        if self.shipped is not None:
+            return "stopped" if self.shipped in self.stops else "shipped"
+        if not self.live_treatments:
+            return "stopped"
+        if self.is_enrolling(now):
+            return "running"
+        if self.closed_at is not None:
+            return "ended"
+        return "draft" if self.starts_at is None else "scheduled" if now < self.starts_at else "ended"
+
+
+class UnknownVariantError(InputError):
+    def __init__(self, run: Run, variant: str) -> None:
+        super().__init__(unknown("variant", variant, run.plan.variants))
+        self.run = run
+
+
+def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]]) -> Exposure:
+    """Tie an exposure to its run and unit, or say why it counts for none. Runs come oldest first."""
+    if not (runs := experiments.get(exposure.experiment)):
+        raise InputError(f"unknown experiment {quote(exposure.experiment)}: no file of that name was applied")
+    if exposure.run is None:
+        in_force = (run for run in runs if run.closed_at is None or exposure.time < run.closed_at)
+        run = next(in_force, runs[-1])
+    elif named := [run for run in runs if run.number == exposure.run]:
+        run = named[0]
+    else:
+        raise InputError(f"run: {runs[-1].key} has no run {exposure.run}; its latest is {runs[-1].number}")
+
+    if exposure.variant not in run.plan.variants:
+        raise UnknownVariantError(run, exposure.variant)
+    if run.starts_at is None:
+        raise InputError(f"{run.key} is a draft: it enrols nobody until its file has a start")
+    if exposure.time < run.starts_at:
+        raise InputError(f"time: is before the start of {run.key}, {clock.describe(run.starts_at)}")
+    if run.plan.unit == "session" and not exposure.session:
+        raise InputError(f"session: is required, because {run.key} randomises sessions")
+    return exposure._replace(run=run.number, session=exposure.session if run.plan.unit == "session" else "")

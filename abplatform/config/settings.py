@@ -1,0 +1,34 @@
+"""Settings, read from ABPLATFORM_* environment variables."""
+
+from pathlib import Path
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from abplatform.errors import InputError, unknown
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ABPLATFORM_", env_ignore_empty=True)
+
+    database_url: str = "sqlite:///abplatform.db"
+    experiments: Path = Path("experiments")
+    timezone: ZoneInfo | None = None  # unset: the zone that the database keeps
+    check_seconds: float = Field(default=10, gt=0, le=86_400)
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _known_zone(cls, name: object) -> object:
+        if isinstance(name, str) and name not in (zones := available_timezones()):
+            raise ValueError(unknown("time zone", name, sorted(zones)))
+        return name
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"ABPLATFORM_{str(first['loc'][0]).upper()}: {cause}") from None

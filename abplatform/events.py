@@ -1,0 +1,303 @@
+"""The events that clients send, and the checks that each passes before it is stored."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import date
+from enum import IntEnum
+from typing import Annotated, Any, Literal, NamedTuple, Required, get_args
+
+from pydantic import (
+    AwareDatetime,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from abplatform import clock
+from abplatform.errors import InputError, quote, unknown
+
+MAX_TEXT_LENGTH = 256
+MAX_ATTRIBUTES = 16
+MAX_TOKENS = 10**12
+MAX_CREDITS = 10**9
+MAX_VALUE = 10**12
+MAX_DURATION_MS = 30 * 24 * 3_600_000
+MAX_RUN = 1_000_000
+MAX_CLOCK_LEAD = clock.DAY
+EARLIEST_TIME = clock.to_instant(date(2000, 1, 1))
+
+EventType = Literal["model_call", "tool_call", "task", "signal", "exposure"]
+ToolKind = Literal["read", "edit", "shell", "search", "subagent"]
+EVENT_TYPES: tuple[str, ...] = get_args(EventType)
+TOOL_KINDS: tuple[str, ...] = get_args(ToolKind)
+TOKEN_FIELDS = (
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "output_tokens",
+)
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Grain(IntEnum):
+    """How much an event's time says."""
+
+    TIMED = 0
+    UNTIMED = 1  # an imported row with no time, placed at its experiment's start
+    DAILY = 2  # an imported total for a whole day
+
+
+class Event(NamedTuple):
+    """Something that a user's agent did. None means that the client did not say."""
+
+    user: str
+    id: str
+    time: int
+    type: str
+    session: str | None = None
+    task: str | None = None
+    surface: str | None = None
+    client: str | None = None
+    client_version: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    name: str | None = None
+    kind: str | None = None
+    ok: bool | None = None
+    duration_ms: float | None = None
+    value: float | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    output_tokens: int | None = None
+    credits: float | None = None
+    attributes: str | None = None  # a JSON object of texts
+    grain: int = Grain.TIMED.value
+
+    def merged_with(self, copy: "Event") -> "Event":
+        """Join two copies of one event. The result does not depend on which came first."""
+        fields: list[Any] = [
+            theirs if mine is None else mine if theirs is None else pick(mine, theirs)
+            for pick, mine, theirs in zip(_PICKS, self, copy, strict=True)
+        ]
+        return Event._make(fields)
+
+
+_PICKS = [min if field in ("time", "type", "ok", "grain") else max for field in Event._fields]
+
+
+class Exposure(NamedTuple):
+    """A unit really got its variant."""
+
+    experiment: str
+    run: int | None
+    user: str
+    session: str | None
+    variant: str
+    time: int
+    attributes: str | None = None
+
+
+def scalar_text(value: object) -> str | None:
+    """Spell a JSON scalar one way, so that 42, 42.0 and "42" are the same. None for all else."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else repr(value)
+    return None
+
+
+def clean_text(value: object) -> str:
+    """Check an id or a label, and give it the one spelling under which it is stored."""
+    text = value if type(value) is str else None if isinstance(value, bool) else scalar_text(value)
+    if text is None:
+        raise InputError("must be text or a number")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise InputError(f"is longer than {MAX_TEXT_LENGTH} characters")
+    if not (text.isascii() and text.isprintable()):
+        if _UNSTORABLE.search(text):
+            raise InputError(f"{quote(text)} holds a control character")
+        text = unicodedata.normalize("NFC", text)
+    return text.strip()
+
+
+def _required_text(value: object) -> str:
+    if not (text := clean_text(value)):
+        raise InputError("is empty")
+    return text
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else clean_text(value) or None
+
+
+def _token_count(value: object) -> int | None:
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    if value is not None and (type(value) is not int or not 0 <= value <= MAX_TOKENS):
+        raise InputError(f"must be a whole number from 0 to {MAX_TOKENS:,}")
+    return value
+
+
+def encode_attributes(attributes: object) -> str | None:
+    if attributes is None:
+        return None
+    if not isinstance(attributes, dict):
+        raise InputError("must be an object")
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise InputError(f"has more than {MAX_ATTRIBUTES} entries")
+    texts = {}
+    for name, value in attributes.items():
+        if value is None:
+            continue
+        if (text := scalar_text(value)) is None:
+            raise InputError(f"{quote(name)} must be text, a finite number or a boolean: nothing nests here")
+        texts[_required_text(name)] = clean_text(text)
+    return json.dumps(texts, ensure_ascii=False, sort_keys=True) if texts else None
+
+
+_Id = Annotated[str, PlainValidator(_required_text)]
+_Text = Annotated[str | None, PlainValidator(_optional_text)]
+_Tokens = Annotated[int | None, PlainValidator(_token_count)]
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+class _SentEvent(TypedDict, total=False):
+    id: Required[_Id]
+    type: Required[EventType]
+    time: Required[AwareDatetime]
+    user: Required[_Id]
+    session: _Text
+    task: _Text
+    surface: _Text
+    client: _Text
+    client_version: _Text
+    provider: _Text
+    model: _Text
+    name: _Text
+    kind: ToolKind | None
+    ok: bool | None
+    duration_ms: Annotated[float, Field(strict=True, ge=0, le=MAX_DURATION_MS)] | None
+    value: Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)] | None
+    input_tokens: _Tokens
+    cache_read_tokens: _Tokens
+    cache_write_tokens: _Tokens
+    cache_write_1h_tokens: _Tokens
+    output_tokens: _Tokens
+    credits: Annotated[float, Field(strict=True, ge=0, le=MAX_CREDITS)] | None
+    attributes: Annotated[str | None, PlainValidator(encode_attributes)]
+    experiment: _Text
+    run: Annotated[int, Field(ge=1, le=MAX_RUN)] | None
+    variant: _Text
+
+
+EVENT_FIELDS = tuple(_SentEvent.__annotations__)
+EXPOSURE_CONTEXT = ("surface", "client", "client_version")
+_EXPOSURE_FIELDS = frozenset(("experiment", "run", "variant"))
+_USAGE_FIELDS = frozenset((*TOKEN_FIELDS, "credits"))
+_validate = TypeAdapter(_SentEvent).validator.validate_python
+
+
+def parse_event(sent: object, *, now: int) -> Event | Exposure:
+    """Check one event as a client sent it. The error's message is the reason to give the client."""
+    if not isinstance(sent, dict):
+        raise InputError("an event must be a JSON object")
+    if len(sent) > 2 * len(EVENT_FIELDS):
+        raise InputError(f"has {len(sent):,} fields; an event has at most {len(EVENT_FIELDS)}")
+    try:
+        fields: dict[str, Any] = _validate(sent)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()[:3]))) from None
+    fields["time"] = time = clock.to_instant(fields["time"])
+    if not EARLIEST_TIME <= time <= now + MAX_CLOCK_LEAD:
+        when = "before the year 2000" if time < EARLIEST_TIME else "more than a day in the future"
+        raise InputError(f"time: {quote(sent['time'])} is {when}")
+
+    if fields["type"] == "model_call":
+        _check_token_parts(fields)
+    else:
+        _refuse(fields, _USAGE_FIELDS, only_for="model_call")
+    if fields["type"] == "exposure":
+        return _exposure(fields)
+    _refuse(fields, _EXPOSURE_FIELDS, only_for="exposure")
+
+    if fields["type"] == "signal":
+        _require(fields, "name")
+        if fields.get("value") is None:
+            fields["value"] = 1.0
+    elif fields["type"] == "tool_call" and not fields.get("kind"):
+        name = (fields.get("name") or "").lower().replace("-", "").replace("_", "")
+        fields["kind"] = name if name in TOOL_KINDS else None
+    return Event(**fields)
+
+
+def _exposure(fields: dict[str, Any]) -> Exposure:
+    _require(fields, "experiment")
+    _require(fields, "variant")
+    attributes = json.loads(fields.get("attributes") or "{}")
+    attributes |= {name: fields[name] for name in EXPOSURE_CONTEXT if fields.get(name)}
+    return Exposure(
+        fields["experiment"],
+        fields.get("run"),
+        fields["user"],
+        fields.get("session"),
+        fields["variant"],
+        fields["time"],
+        json.dumps(attributes, ensure_ascii=False, sort_keys=True) if attributes else None,
+    )
+
+
+def _require(fields: dict[str, Any], name: str) -> None:
+    if fields.get(name) is None:
+        raise InputError(f"{name}: is required for the type {fields['type']}")
+
+
+def _refuse(fields: dict[str, Any], names: frozenset[str], *, only_for: str) -> None:
+    for name in sorted(names.intersection(fields)):
+        if fields.pop(name):
+            raise InputError(f"{name}: belongs on the type {only_for}, not {fields['type']}")
+
+
+class CacheExceedsInputError(InputError):
+    """The sender's input count probably leaves out cached tokens."""
+
+
+def _check_token_parts(fields: dict[str, Any]) -> None:
+    written = fields.get("cache_write_tokens") or 0
+    cached = (fields.get("cache_read_tokens") or 0) + written
+    if cached > (total := fields.get("input_tokens") or 0):
+        raise CacheExceedsInputError(
+            f"input_tokens: {total:,} is less than the {cached:,} cached tokens that it must include"
+        )
+    if (for_an_hour := fields.get("cache_write_1h_tokens") or 0) > written:
+        raise InputError(
+            f"cache_write_tokens: {written:,} is less than the {for_an_hour:,} "
+            "cache_write_1h_tokens that it must include"
+        )
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    field = error["loc"][0] if error["loc"] else "a field name"
+    match error["type"]:
+        case "extra_forbidden":
+            return unknown("field", field, EVENT_FIELDS).removesuffix(".")
+        case "missing":
+            return f"{field}: is required"
+        case "value_error":
+            return f"{field}: {error['ctx']['error']}"
+        case "timezone_aware":
+            return f"{field}: needs an offset, as in 2026-09-01T10:00:00Z"
+    return f"{field}: {error['msg'].replace('Input should', 'must', 1)}"

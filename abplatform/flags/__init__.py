@@ -1,0 +1,1 @@
+"""Who gets which variant. Pure functions: no database, clock or settings."""

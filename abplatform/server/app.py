@@ -1,0 +1,65 @@
+"""The HTTP application: its routes, and how errors become answers."""
+
+import logging
+from collections.abc import Mapping
+from importlib.resources import files
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from abplatform.errors import InputError, NotFoundError, UnavailableError
+from abplatform.server import api, ofrep, pages, sign_in
+from abplatform.server.services import Services
+from abplatform.server.templates import page
+
+_API_PATHS = ("/api/", "/v1/", "/ofrep/")
+logger = logging.getLogger(__name__)
+
+
+def create_app(services: Services) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from another host.
+    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    app.state.services = services
+    for router in (ofrep.router, api.router, pages.router, sign_in.router):
+        app.include_router(router)
+
+    @app.get("/static/plotly.min.js")
+    def plotly_script() -> Response:
+        script = files("plotly") / "package_data" / "plotly.min.js"
+        return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+
+    app.mount("/static", StaticFiles(directory=str(files("abplatform.dashboards") / "static")))
+    app.exception_handler(ofrep.OfrepError)(ofrep.error_response)
+
+    @app.exception_handler(HTTPException)
+    def refused(request: Request, error: HTTPException) -> Response:
+        return _problem(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(InputError)
+    def bad_input(request: Request, error: InputError) -> Response:
+        return _problem(request, 404 if isinstance(error, NotFoundError) else 400, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _problem(request, 400, f"{first['loc'][-1]}: {first['msg']}.")
+
+    @app.exception_handler(UnavailableError)
+    def unavailable(request: Request, error: UnavailableError) -> Response:
+        logger.error("The database is not available: %s", error)
+        return _problem(request, 503, "The database is not available. Try again.", {"Retry-After": "5"})
+
+    return app
+
+
+def _problem(
+    request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    if request.url.path.startswith(_API_PATHS):
+        return JSONResponse({"error": message}, status, headers)
+    if status == 401:
+        return page("sign_in.html", status, problem=None)
+    return page("problem.html", status, message=message, signed_in=False)

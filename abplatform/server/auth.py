@@ -1,0 +1,57 @@
+"""Who may call what. Every route but health, sign-in and static files depends on one of these."""
+
+from collections.abc import Collection
+
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from abplatform import clock
+from abplatform.server.services import Served, Services
+from abplatform.store import access
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+READERS = ("viewer", "admin")
+
+
+def cookie_name(request: Request) -> str:
+    # Cookies ignore ports, and the demo often runs beside a real server.
+    return f"abplatform_{request.url.port or 'session'}"
+
+
+async def find_key(services: Services, secret: str) -> access.Key | None:
+    digest = access.digest(secret)
+    if digest not in services.catalogue.keys and secret.startswith("abp_"):
+        await run_in_threadpool(services.catalogue.refresh)  # it may have been made a moment ago
+    return services.catalogue.keys.get(digest)
+
+
+class Requires:
+    def __init__(self, roles: Collection[access.Role], *, or_cookie: bool = False) -> None:
+        self._roles, self._or_cookie = roles, or_cookie
+
+    async def __call__(self, request: Request, services: Served) -> access.Key:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
+        if secret:
+            if (key := await find_key(services, secret)) is None:
+                raise HTTPException(401, "The key is unknown or revoked.", _CHALLENGE)
+        elif (key := await self._signed_in(request, services)) is None:
+            raise HTTPException(401, "Send a key, as `Authorization: Bearer KEY`.", _CHALLENGE)
+        if key.role not in self._roles:
+            raise HTTPException(403, f"This needs a {' or '.join(self._roles)} key, not a {key.role} key.")
+        return key
+
+    async def _signed_in(self, request: Request, services: Services) -> access.Key | None:
+        if not self._or_cookie or not (session := request.cookies.get(cookie_name(request))):
+            return None
+
+        def look_up() -> access.Key | None:
+            with services.database.read() as connection:
+                return access.session_holder(connection, session, now=clock.now())
+
+        return await run_in_threadpool(look_up)
+
+
+may_evaluate = Requires(("flags", "client", "admin"))
+may_send = Requires(("client", "admin"))
+may_read = Requires(("viewer", "admin"), or_cookie=True)

@@ -1,0 +1,50 @@
+"""Read request bodies, refusing quickly what is past a limit."""
+
+import gzip
+import io
+import json
+import zlib
+from typing import Any
+
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """The limit holds both as sent and after decompression."""
+    too_large = HTTPException(413, f"The body is larger than the limit of {limit:,} bytes, uncompressed.")
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip"):
+        raise HTTPException(415, "Content-Encoding must be gzip, or left out.")
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "The connection closed before the body ended.") from None
+    if encoding != "gzip":
+        return bytes(body)
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise HTTPException(400, "The body is not valid gzip.") from None
+    if len(plain) > limit:
+        raise too_large
+    return plain
+
+
+def parse_json(body: bytes) -> Any:
+    """NaN gets through, so that it costs one event and not its batch."""
+    try:
+        return json.loads(body)
+    except RecursionError:
+        raise HTTPException(400, "The body is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise HTTPException(400, f"The body is not valid JSON at {where}: {error.msg}.") from None
+    except UnicodeDecodeError:
+        raise HTTPException(400, "The body is not UTF-8 text.") from None
+    except ValueError:
+        raise HTTPException(400, "The body holds a number with too many digits.") from None

@@ -1,0 +1,54 @@
+"""Listen, and run the application with its background work until told to stop."""
+
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from abplatform.errors import InputError
+from abplatform.server.app import create_app
+from abplatform.server.background import background_work
+from abplatform.server.services import Services
+from abplatform.store.database import Database
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error}. Try another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(
+    database: Database,
+    listener: socket.socket,
+    directory: Path,
+    *,
+    check_seconds: float,
+    on_ready: Callable[[], None],
+) -> None:
+    services = Services(database)
+    # No access log: it would hold sign-in links.
+    config = uvicorn.Config(
+        create_app(services), log_level="warning", access_log=False, timeout_graceful_shutdown=10
+    )
+    # Uvicorn raises the signal again once it has stopped, and waiting exposures must still be written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), background_work(services, directory, check_seconds):
+        on_ready()
+        uvicorn.Server(config).run([listener])

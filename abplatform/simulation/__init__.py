@@ -1,0 +1,1 @@
+"""A simulated team that uses a coding agent, and the demo's story."""

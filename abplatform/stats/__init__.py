@@ -1,0 +1,1 @@
+"""The statistical tests. Pure functions: no database, clock or settings."""

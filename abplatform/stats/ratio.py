@@ -1,0 +1,100 @@
+"""Test and estimate θ in "the variant's Σy/Σx is θ times the control's", adjusted for history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from abplatform.stats.sequential import ROUNDING, Floats, Sample, residuals, z_score
+
+MIN_UNITS = 10
+_THETAS = np.geomspace(1e-3, 1e3, 601)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A change relative to control. What is None cannot be told, and `reason` says why."""
+
+    effect: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+
+
+class RatioTest:
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        variant = sample.in_variant
+        # A unit's residual is linear in these three columns, so one regression serves every θ.
+        parts = np.column_stack([sample.y * variant, sample.y * ~variant, sample.x])
+        adjusted = residuals(parts, _history_covariates(sample)) if sample.has_both_arms else 0 * parts
+        self._totals = parts.sum(axis=0)
+        self._sizes = (parts**2).sum(axis=0)
+        self._variant_sums = adjusted[variant].sum(axis=0)
+        self._variant_products = adjusted[variant].T @ adjusted[variant]
+        self._control_products = adjusted[~variant].T @ adjusted[~variant]
+
+    def z(self, theta: float) -> float:
+        """Positive where the variant is above θ times the control."""
+        return float(self._z(np.array([theta]))[0])
+
+    def estimate(self, boundary: float, *, units: str = "units") -> Estimate:
+        """The θ where z is 0, and the span of all θ that z does not reject at the boundary."""
+        if reason := self.too_little_data(units):
+            return Estimate(reason=reason)
+        z = self._z(_THETAS)
+        if not z[0] > 0 > z[-1]:
+            return Estimate(reason="the data fit no change between a thousandth and a thousand times")
+        effect = self._crossing(int(np.argmax(z < 0)) - 1, 0.0)
+        low = None if z[0] < boundary else self._crossing(int(np.argmax(z < boundary)) - 1, boundary)
+        last_kept = len(z) - 1 - int(np.argmax(z[::-1] > -boundary))
+        high = None if z[-1] > -boundary else self._crossing(last_kept, -boundary)
+        if low is None or high is None:
+            ends = "either end" if low is high else "the lower end" if low is None else "the upper end"
+            return Estimate(effect, low, high, f"too few {units} yet to find {ends} of the interval")
+        return Estimate(effect, low, high)
+
+    def too_little_data(self, units: str = "units") -> str | None:
+        sample = self.sample
+        arms = (sample.in_variant, ~sample.in_variant)
+        if any(np.count_nonzero(sample.y[arm] > 0) < MIN_UNITS or not sample.x[arm].any() for arm in arms):
+            return f"needs {MIN_UNITS} {units} in each arm with a value above 0"
+        if sample.is_proportion and any(
+            np.count_nonzero((sample.y < sample.x)[arm]) < MIN_UNITS for arm in arms
+        ):
+            return f"needs {MIN_UNITS} {units} in each arm with a rate below 100%"
+        if any(sample.y[arm].sum() <= 0 for arm in arms):
+            return "a relative change needs a total above 0 in each arm"
+        return None
+
+    def _z(self, thetas: Floats) -> Floats:
+        variant_y, control_y, x = self._totals
+        pooled_ratio = (variant_y / thetas + control_y) / (x or 1)
+        mix = np.column_stack([1 / thetas, np.ones_like(thetas), -pooled_ratio])
+        return z_score(
+            mix @ self._variant_sums,
+            ((mix @ self._variant_products) * mix).sum(axis=1),
+            ((mix @ self._control_products) * mix).sum(axis=1),
+            self.sample.share,
+            floor=ROUNDING * (mix**2 @ self._sizes),
+        )
+
+    def _crossing(self, index: int, level: float) -> float:
+        """The relative change at which z passes a level, just after a point of the grid."""
+        theta: float = brentq(lambda t: self.z(t) - level, _THETAS[index] * 0.999, _THETAS[index + 1] * 1.001)
+        return round(theta - 1, 9)
+
+
+def _history_covariates(sample: Sample) -> Floats:
+    has_history = (sample.history_x > 0) | (sample.history_y != 0)
+    capped = [sample.history_weight * _capped(values) for values in (sample.history_y, sample.history_x)]
+    return np.column_stack([has_history, *capped])
+
+
+def _capped(history: Floats) -> Floats:
+    # Uncapped, one absurd history would steer the whole regression.
+    sizes = np.abs(history[history != 0])
+    if not len(sizes):
+        return history
+    cap = np.quantile(sizes, 0.99, method="lower")
+    return np.clip(history, -cap, cap)

@@ -1,0 +1,135 @@
+"""Connections, transactions and migrations."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import URL, Connection, create_engine, event, exc, func, make_url, select
+
+from abplatform.errors import InputError, UnavailableError
+
+LOCK_WAIT_SECONDS = 30
+_POSTGRES_LOCK = 0xAB_91A7
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        # Threads queue here in turn, where SQLite's own lock would have them poll.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+        wait = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else {"connect_timeout": 10}
+        self._engine = create_engine(
+            self.url, connect_args=wait, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+        )
+        event.listen(self._engine, "connect", _set_up_sqlite if self.is_sqlite else _set_up_postgres)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """Every query inside sees the same moment."""
+        with self._connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self, *, alone: bool = False) -> Iterator[Connection]:
+        """A transaction that is durable once the block ends.
+
+        A change to what other writes depend on (plans, prices, the time zone) is made `alone`.
+        """
+        with self._writer, self._connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
+                connection.execute(select(lock(_POSTGRES_LOCK)))
+            yield connection
+            connection.commit()
+
+    def migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", str(files("abplatform.migrations")).replace("%", "%%"))
+        scripts = ScriptDirectory.from_config(config)
+        with self.read() as connection:
+            stored = MigrationContext.configure(connection).get_current_revision()
+        if stored == scripts.get_current_head():
+            return
+        if stored is not None and stored not in {script.revision for script in scripts.walk_revisions()}:
+            raise InputError(
+                f"{self} has the format {stored}, which this release does not know. Upgrade abplatform."
+            )
+        with self.write(alone=True) as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.DatabaseError, exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            raise UnavailableError(f"{self}: {cause}") from error
+
+
+def parse_url(text: str) -> URL:
+    advice = "Write it like sqlite:///abplatform.db or postgresql://user:password@host/name."
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise InputError(f"ABPLATFORM_DATABASE_URL: not a database URL. {advice}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.host or url.database in (None, "", ":memory:"):
+        raise InputError(
+            f"ABPLATFORM_DATABASE_URL: must name a SQLite file or a PostgreSQL database. {advice}"
+        )
+    return url.set(drivername="sqlite")
+
+
+def is_missing_file(url: str) -> bool:
+    parsed = parse_url(url)
+    return parsed.get_backend_name() == "sqlite" and not Path(parsed.database or "").exists()
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # `read` and `write` begin their own transactions
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Switching a new file to WAL does not wait for other processes as all else does.
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA cache_size = -32000")
+
+
+def _set_up_postgres(connection: Any, _: object) -> None:
+    # Compiling the wide query of totals takes longer than running it.
+    connection.execute("SET jit = off")
+    connection.commit()

@@ -1,0 +1,28 @@
+"""What happened to each run, with who did it and why."""
+
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, select
+
+from abplatform.config.run import Run
+from abplatform.store.dialects import insert_once
+from abplatform.store.schema import history
+
+Kind = Literal["applied", "stopped", "alert"]
+
+
+class Entry(NamedTuple):
+    at: int
+    kind: Kind
+    actor: str
+    message: str
+
+
+def record(connection: Connection, run: Run, entry: Entry, *, once: str | None = None) -> bool:
+    """Return False, and write nothing, if the run already has an entry with this `once`."""
+    return insert_once(connection, history, experiment=run.key, run=run.number, once=once, **entry._asdict())
+
+
+def entries(connection: Connection, run: Run) -> list[Entry]:
+    query = select(*(history.c[name] for name in Entry._fields)).filter_by(experiment=run.key, run=run.number)
+    return [Entry(*row) for row in connection.execute(query.order_by(history.c.id))]

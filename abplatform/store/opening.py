@@ -1,0 +1,39 @@
+"""Open a database ready for use: migrated, and in the time zone that the settings name."""
+
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import delete, select
+
+from abplatform import clock
+from abplatform.errors import InputError
+from abplatform.events import Grain
+from abplatform.store import shared_settings
+from abplatform.store.database import Database
+from abplatform.store.schema import events, totals, user_days
+from abplatform.store.versions import touch_days
+
+
+def open_database(url: str, time_zone: ZoneInfo | None = None) -> Database:
+    database = Database(url)
+    database.migrate()
+    if time_zone is not None:
+        with database.read() as connection:
+            stored = shared_settings.time_zone(connection)
+        if stored.key != time_zone.key:
+            _change_time_zone(database, stored, time_zone)
+    return database
+
+
+def _change_time_zone(database: Database, old: ZoneInfo, new: ZoneInfo) -> None:
+    with database.write(alone=True) as connection:
+        if connection.scalar(select(events.c.id).where(events.c.grain == Grain.DAILY.value).limit(1)):
+            raise InputError(
+                f"ABPLATFORM_TIMEZONE: the database holds daily totals for the days of {old.key}, "
+                f"which cannot be cut into the days of {new.key}. Unset it, or use a new database."
+            )
+        connection.execute(delete(totals))
+        connection.execute(delete(user_days))
+        quarters = select(events.c.user, events.c.time // clock.QUARTER_HOUR).distinct()
+        for rows in connection.execute(quarters, execution_options={"yield_per": 20_000}).partitions():
+            touch_days(connection, [(user, quarter * clock.QUARTER_HOUR) for user, quarter in rows], new)
+        shared_settings.write(connection, "timezone", new.key)

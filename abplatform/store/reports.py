@@ -1,0 +1,32 @@
+"""Which client has reported what: an event type, a signal's name, or a kind of token."""
+
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import Connection, select
+
+from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, Event
+from abplatform.store.dialects import write_rows
+from abplatform.store.schema import reports
+
+NO_CLIENT = ""
+SIGNAL_PREFIX = "signal "
+
+
+def note_reports(connection: Connection, events: Iterable[Event]) -> None:
+    facts: set[tuple[str, str]] = set()
+    for event in events:
+        client = event.client or NO_CLIENT
+        facts.add((event.type, client))
+        if event.type == "signal":
+            facts.add((f"{SIGNAL_PREFIX}{event.name}", client))
+        elif event.type == "model_call":
+            facts.update([(field, client) for field in TOKEN_FIELDS if getattr(event, field) is not None])
+    write_rows(connection, reports, sorted(facts))
+
+
+def reporting_clients(connection: Connection, facts: Collection[str]) -> dict[str, set[str]]:
+    """The clients that have reported each of these facts, and each event type."""
+    clients: dict[str, set[str]] = {fact: set() for fact in (*facts, *EVENT_TYPES)}
+    for fact, client in connection.execute(select(reports).where(reports.c.fact.in_(list(clients)))):
+        clients[fact].add(client)
+    return clients

@@ -1,0 +1,43 @@
+"""Values that every process on one database must agree on."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import Connection, select
+
+from abplatform.store import schema
+from abplatform.store.dialects import write_rows
+
+Name = Literal[
+    "timezone",
+    "metrics",  # the last good metrics file, as JSON
+    "prices",  # the last good price file, as JSON
+    "priced_with",  # the prices that every stored call is known to reflect
+    "revision",  # rises when a run, a stop or a key changes
+    "served",  # set at the server's first start
+    "simulated",  # set where the data comes from the simulator
+]
+
+
+def read(connection: Connection, name: Name, default: str = "") -> str:
+    value: str | None = connection.scalar(
+        select(schema.settings.c.value).where(schema.settings.c.name == name)
+    )
+    return default if value is None else value
+
+
+def write(connection: Connection, name: Name, value: str) -> None:
+    write_rows(connection, schema.settings, [(name, value)], update=lambda new: {"value": new.value})
+
+
+def time_zone(connection: Connection) -> ZoneInfo:
+    return ZoneInfo(read(connection, "timezone", "UTC"))
+
+
+def is_simulated(connection: Connection) -> bool:
+    return bool(read(connection, "simulated"))
+
+
+def raise_revision(connection: Connection) -> None:
+    """Tell running servers to load what they keep in memory again. Call it in a write made `alone`."""
+    write(connection, "revision", str(int(read(connection, "revision", "0")) + 1))

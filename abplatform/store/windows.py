@@ -1,0 +1,83 @@
+"""Compute measures from raw events, over windows that each lie within one day of one user."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import BigInteger, Connection, Integer, and_, or_, select
+
+from abplatform.events import Grain
+from abplatform.store.dialects import rows_as_table
+from abplatform.store.measure_sql import aggregate, condition
+from abplatform.store.measures import Measure
+from abplatform.store.schema import Label, events
+
+SESSION_HASH_BYTES = 8
+
+
+class Window(NamedTuple):
+    user: str
+    session: str  # empty for all of the user's events
+    since: int
+    until: int
+    coarsest_grain: int
+
+
+class WindowTotals(NamedTuple):
+    measures: bytes  # little-endian doubles, in the order asked for
+    sessions: bytes  # a hash of each session, so that one that spans days can be counted once
+
+
+def compute(
+    connection: Connection, windows: Sequence[Window], measures: Sequence[Measure]
+) -> list[WindowTotals]:
+    big, small = BigInteger(), Integer()
+    columns = {"n": small, "user": Label, "session": Label, "since": big, "until": big, "grain": small}
+    asked = rows_as_table(connection, columns, [(n, *window) for n, window in enumerate(windows)])  # type: ignore[arg-type]
+    inside = asked.join(
+        events,
+        and_(
+            events.c.user == asked.c.user,
+            events.c.time >= asked.c.since,
+            events.c.time < asked.c.until,
+            events.c.grain <= asked.c.grain,
+            or_(asked.c.session == "", events.c.session == asked.c.session),
+        ),
+    )
+
+    values = np.zeros((len(windows), len(measures)), dtype="<f8")
+    sums = select(asked.c.n, *(aggregate(connection, measure) for measure in measures))
+    if rows := [tuple(row) for row in connection.execute(sums.select_from(inside).group_by(asked.c.n))]:
+        found = np.nan_to_num(np.array(rows, dtype=float))
+        values[found[:, 0].astype(int)] = found[:, 1:]
+
+    for column, measure in enumerate(measures):
+        if measure.operation == "wall":
+            spans = (
+                select(asked.c.n, events.c.session, events.c.time, events.c.duration_ms)
+                .select_from(inside)
+                .where(condition(connection, measure), events.c.duration_ms.is_not(None))
+                .order_by(asked.c.n, events.c.session, events.c.time.desc())
+            )
+            for (n, _), group in groupby(connection.execute(spans), key=itemgetter(0, 1)):
+                values[n, column] += _covered_seconds((row.time, row.duration_ms) for row in group)
+
+    sessions = [bytearray() for _ in windows]
+    distinct = select(asked.c.n, events.c.session).select_from(inside).distinct()
+    named = distinct.where(events.c.session.is_not(None), events.c.grain != Grain.DAILY.value)
+    for n, session in connection.execute(named):
+        sessions[n] += blake2b(session.encode(), digest_size=SESSION_HASH_BYTES).digest()
+    return [WindowTotals(row.tobytes(), bytes(hashes)) for row, hashes in zip(values, sessions, strict=True)]
+
+
+def _covered_seconds(latest_first: Iterable[tuple[int, float]]) -> float:
+    covered, covered_from = 0, None
+    for end, duration_ms in latest_first:
+        start = end - round(duration_ms * 1000)
+        if covered_from is None or start < covered_from:
+            covered += min(end, covered_from or end) - start
+            covered_from = start
+    return covered / 1e6

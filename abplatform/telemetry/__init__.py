@@ -1,0 +1,1 @@
+"""Outside formats turned into events, and the price of a call."""

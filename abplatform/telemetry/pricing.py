@@ -1,0 +1,139 @@
+"""The price of a model call, from its tokens, at the date of the call."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import genai_prices
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+from abplatform import clock
+from abplatform.config.prices import Price, Prices
+from abplatform.events import Event, Grain
+
+CREDITS_PER_DOLLAR = 100
+CATALOGUE_VERSION = genai_prices.__version__
+
+
+class Rates(NamedTuple):
+    """Dollars per million tokens, and per million calls."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+    output: float
+    call: float = 0.0
+
+
+# Each tier's rates apply to the whole of a call whose input is above its threshold. Highest first.
+Tiers = tuple[tuple[int, Rates], ...]
+
+
+class PriceBook:
+    """A team's own prices first, then the genai-prices catalogue.
+
+    The catalogue's rates are applied here in floats, because its own decimal arithmetic takes several
+    times as long as all the rest of ingest. A test holds the two equal for every model.
+    """
+
+    def __init__(self, own: Prices) -> None:
+        self._own = {
+            model.lower(): sorted(((_since(price), _own_rates(price)) for price in prices), reverse=True)
+            for model, prices in own.items()
+        }
+
+    def credits(self, event: Event) -> float | None:
+        """None where the price cannot be known."""
+        if event.type != "model_call":
+            return None
+        if event.input_tokens is None and event.output_tokens is None:
+            return 0.0 if event.ok is False else None  # a refused attempt is not billed
+        if event.model is None or (rates := self._rates(event, event.model.lower())) is None:
+            return None
+        read, written = event.cache_read_tokens or 0, event.cache_write_tokens or 0
+        for_an_hour = event.cache_write_1h_tokens or 0
+        millionths = (
+            max((event.input_tokens or 0) - read - written, 0) * rates.input
+            + read * rates.cache_read
+            + (written - for_an_hour) * rates.cache_write
+            + for_an_hour * rates.cache_write_1h
+            + (event.output_tokens or 0) * rates.output
+            + rates.call
+        )
+        return millionths * CREDITS_PER_DOLLAR / 1e6
+
+    def _rates(self, event: Event, model: str) -> Rates | None:
+        for since, rates in self._own.get(model, ()):
+            if since <= event.time:
+                return rates
+        # A long-context tier depends on the size of one call, which a total does not show.
+        call_size = (event.input_tokens or 0) if event.grain == Grain.TIMED else 0
+        for threshold, rates in _catalogue_tiers(model, event.provider, event.time // clock.QUARTER_HOUR):
+            if call_size > threshold:
+                return rates
+        return None
+
+
+def _since(price: Price) -> int:
+    return clock.to_instant(price.since or datetime(1970, 1, 1))
+
+
+def _own_rates(price: Price) -> Rates:
+    return _with_fallbacks(
+        price.input, price.cache_read, price.cache_write, price.cache_write_1h, price.output
+    )
+
+
+def _with_fallbacks(
+    fresh: float, read: float | None, write: float | None, write_1h: float | None, output: float
+) -> Rates:
+    write = fresh if write is None else write
+    return Rates(
+        fresh, fresh if read is None else read, write, write if write_1h is None else write_1h, output
+    )
+
+
+@lru_cache(maxsize=65_536)
+def _catalogue_tiers(model: str, provider: str | None, quarter_hour: int) -> Tiers:
+    # Prices change at midnight, or by the time of day on whole quarters of an hour.
+    if (listed := _catalogue_model(model, provider)) is None or not listed.prices:
+        return ()
+    return _tiers(listed.get_prices(clock.to_datetime(quarter_hour * clock.QUARTER_HOUR)))
+
+
+@lru_cache(maxsize=4096)
+def _catalogue_model(model: str, provider: str | None) -> ModelInfo | None:
+    # A provider that the catalogue does not know, such as a gateway, leaves the maker's list price.
+    for provider_id in dict.fromkeys((provider, None)):
+        try:
+            return get_snapshot().find_provider_model(model, None, provider_id, None)[1]
+        except LookupError:
+            continue
+    return None
+
+
+def _tiers(price: ModelPrice) -> Tiers:
+    if price.input_mtok is None:
+        return ()
+    listed = (price.input_mtok, price.cache_read_mtok, price.cache_write_mtok, price.cache_write_1h_mtok)
+    tiered = [rate for rate in (*listed, price.output_mtok) if isinstance(rate, TieredPrices)]
+    thresholds = sorted({-1, *(tier.start for rate in tiered for tier in rate.tiers)}, reverse=True)
+
+    def rates_above(threshold: int) -> Rates:
+        fresh, read, write, write_1h = (_rate_above(rate, threshold) for rate in listed)
+        rates = _with_fallbacks(
+            fresh or 0, read, write, write_1h, _rate_above(price.output_mtok, threshold) or 0
+        )
+        return rates._replace(call=1000 * (_rate_above(price.requests_kcount, threshold) or 0))
+
+    return tuple((threshold, rates_above(threshold)) for threshold in thresholds)
+
+
+def _rate_above(rate: Any, threshold: int) -> float | None:
+    if isinstance(rate, TieredPrices):
+        return float(
+            next((tier.price for tier in reversed(rate.tiers) if tier.start <= threshold), rate.base)
+        )
+    return None if rate is None else float(rate)

@@ -1,0 +1,1 @@
+"""Usage tables (CSV, JSON Lines, Parquet) turned into events."""

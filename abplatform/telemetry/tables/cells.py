@@ -1,0 +1,122 @@
+"""Read numbers, booleans and times from cells, in the conventions that the file itself shows."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
+from abplatform.errors import InputError, quote
+from abplatform.events import scalar_text
+from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, DecimalMark, ImportOptions, Layout
+from abplatform.telemetry.tables.sources import FileError, Table
+
+_BLANKS = frozenset(("", "-", "na", "n/a", "null", "none"))
+_BOOLEANS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "no", "0", "0.0"), False
+)
+_SPACE_BETWEEN_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_DOLLARS = re.compile(r"^(?:US)?\$ ?|^USD ?| ?(?:\$|USD)$", re.IGNORECASE)
+_NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
+    "point": re.compile(
+        r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII
+    ),
+    "comma": re.compile(
+        r"[-+]?(?:(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII
+    ),
+}
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.lower() in _BLANKS)
+
+
+def boolean(cell: object) -> bool | None:
+    return _BOOLEANS.get((scalar_text(cell) or "").lower())
+
+
+class CellReader:
+    def __init__(self, table: Table, layout: Layout, options: ImportOptions) -> None:
+        self._table, self._layout, self._options = table, layout, options
+
+    def number(self, cell: Any, *, is_cost: bool = False) -> float | None:
+        if type(cell) is str and cell.isascii() and cell.isdigit():
+            return float(cell)
+        if is_blank(cell):
+            return None
+        if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):
+            return float(Decimal(cell))  # a huge integer becomes infinity, which is refused later
+        text = _tidy(str(cell))
+        if is_cost and _DOLLARS.search(text) and self._layout.cost_unit != "usd":
+            raise FileError(f"{self._table.path}: {quote(cell)} is in dollars. Pass --cost-unit usd.")
+        text = _DOLLARS.sub("", text) if is_cost else text
+        if not (marks := _marks_that_fit(text)):
+            raise InputError(f"{quote(cell)} is not a number")
+        mark = self._decimal_mark if "," in text or "." in text else "point"
+        if mark is None:
+            raise FileError(
+                f"{self._table.path}: {quote(cell)} could hold thousands or a fraction. "
+                "Pass --decimal point or --decimal comma."
+            )
+        if mark not in marks:
+            raise InputError(f"{quote(cell)} does not have the decimal {mark} of the file's other numbers")
+        return float(text.replace(",", "") if mark == "point" else text.replace(".", "").replace(",", "."))
+
+    def moment(self, cells: Sequence[Any]) -> date:
+        if len(cells) == 1 and isinstance(cells[0], date):
+            return cells[0]
+        if not (text := " ".join(scalar_text(cell) or str(cell) for cell in cells if not is_blank(cell))):
+            raise InputError("is empty")
+        return parse_moment(text, self._date_order)
+
+    def _date_order(self, text: str) -> DateOrder:
+        if order := self._options.date_order or self._date_order_shown:
+            return order
+        raise FileError(
+            f"{self._table.path}: {quote(text)} could be day first or month first, "
+            "and no other date says which. Pass --dates day-first or --dates month-first."
+        )
+
+    @cached_property
+    def _date_order_shown(self) -> DateOrder | None:
+        texts = (text for _, text in self._texts(self._layout.fields["time"][:1]))
+        return next(filter(None, map(date_order_shown_by, texts)), None)
+
+    @cached_property
+    def _decimal_mark(self) -> DecimalMark | None:
+        """The first number that can be read only one way settles it for the file."""
+        if self._options.decimal_mark:
+            return self._options.decimal_mark
+        fields = self._layout.fields
+        numeric = [fields[name] for name in NUMBER_FIELDS if name in fields] + list(
+            self._layout.signals.values()
+        )
+        whole = {position for name in COUNT_FIELDS for position in fields.get(name, ())}
+        by_whole_numbers: DecimalMark | None = None
+        has_comma = False
+        for position, cell in self._texts([position for positions in numeric for position in positions]):
+            text = _DOLLARS.sub("", _tidy(cell))
+            if len(marks := _marks_that_fit(text)) == 1:
+                return marks[0]
+            has_comma |= bool(marks) and "," in text
+            if marks and position in whole and not text.isdigit() and not text.endswith("000"):
+                # Tokens come whole, so the mark in 1.234 tokens separates thousands.
+                by_whole_numbers = "point" if "," in text else "comma" if "." in text else by_whole_numbers
+        points_are_usual = self._table.separator in (",", None) and not has_comma
+        return "point" if points_are_usual else by_whole_numbers
+
+    def _texts(self, positions: Sequence[int]) -> Iterator[tuple[int, str]]:
+        for row in self._table.rows(lambda _: None):
+            if row.fault is None:
+                yield from ((n, row.cells[n]) for n in positions if isinstance(row.cells[n], str))
+
+
+def _tidy(text: str) -> str:
+    return _SPACE_BETWEEN_THOUSANDS.sub("", unicodedata.normalize("NFKC", text).replace("−", "-"))
+
+
+def _marks_that_fit(text: str) -> list[DecimalMark]:
+    return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(text)]

@@ -1,0 +1,158 @@
+"""Decide which column of a table holds which field of an event."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from abplatform.config.dates import DateOrder
+from abplatform.config.metric import ATTRIBUTE_PREFIX
+from abplatform.errors import InputError, quote, unknown
+from abplatform.events import EVENT_FIELDS, TOKEN_FIELDS
+from abplatform.telemetry.pricing import CREDITS_PER_DOLLAR
+from abplatform.telemetry.tables.sources import FileError, Table
+
+CostUnit = Literal["credits", "usd", "requests"]
+DecimalMark = Literal["point", "comma"]
+
+CREDITS_PER_REQUEST = 4.0
+COUNT_FIELDS = (*TOKEN_FIELDS, "fresh_input_tokens")
+NUMBER_FIELDS = (*COUNT_FIELDS, "credits", "duration_ms", "value")
+FIELDS = (*(name for name in EVENT_FIELDS if name != "attributes"), "fresh_input_tokens")
+COPILOT_CLIENT = "copilot-export"
+
+# Names that a column may have besides its field's own, best first.
+_OTHER_NAMES = {
+    "time": ("timestamp", "datetime", "created_at", "date", "day"),
+    "user": ("user_id", "username", "login"),
+    "session": ("session_id", "conversation_id"),
+    "id": ("event_id",),
+    "task": ("task_id",),
+    "model": ("model_name",),
+    "variant": ("arm",),
+    "credits": ("ai_credits", "cost_usd", "usd", "requests_used", "premium_requests", "cost"),
+    "input_tokens": ("prompt_tokens",),
+    "output_tokens": ("completion_tokens",),
+    "cache_read_tokens": ("cache_read_input_tokens", "cached_tokens", "cached_input_tokens"),
+    "cache_write_tokens": ("cache_creation_tokens", "cache_creation_input_tokens"),
+    "cache_write_1h_tokens": ("cache_creation_1h_tokens",),
+}
+_UNIT_WORDS: dict[CostUnit, str] = {"usd": r"usd|dollar|\$", "requests": "request", "credits": "credit"}
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # field: column, A+B, or "" for none
+    constants: Mapping[str, str] = field(default_factory=dict)
+    signals: Mapping[str, str] = field(default_factory=dict)
+    where: Mapping[str, list[str]] = field(default_factory=dict)
+    cost_unit: CostUnit | None = None
+    credits_per_request: float = CREDITS_PER_REQUEST
+    date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
+    skip_bad_rows: bool = False
+
+    def wanted_names(self) -> set[str]:
+        named = [*self.columns.values(), *self.signals.values(), *self.where]
+        usual = [*FIELDS, *(name for names in _OTHER_NAMES.values() for name in names)]
+        return {plain(name) for text in (*named, *usual) for name in (text, *text.split("+"))} - {""}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns are given by position. A field with several takes their sum."""
+
+    fields: dict[str, list[int]]
+    constants: dict[str, str]
+    signals: dict[str, list[int]]
+    where: dict[int, list[str]]
+    cost_unit: CostUnit
+    credits_per_unit: float
+
+
+def plain(name: str) -> str:
+    """A column's name without its letter case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def lay_out(table: Table, options: ImportOptions) -> Layout:
+    for name in (*options.columns, *options.constants):
+        if name not in FIELDS and not name.startswith(ATTRIBUTE_PREFIX):
+            raise InputError(unknown("field", name, FIELDS))
+    fields = {name: _positions(table, column) for name, column in options.columns.items() if column}
+    for name, positions in fields.items():
+        if len(positions) > 1 and name not in (*NUMBER_FIELDS, "time"):
+            raise InputError(f"--map {name}: only numbers, or a date and a time, can be joined with +.")
+    signals = {name: _positions(table, column) for name, column in options.signals.items()}
+    taken = {position for positions in (*fields.values(), *signals.values()) for position in positions}
+    settled = {*options.columns, *options.constants}
+    fields |= {
+        name: [position]
+        for name, position in _recognised(table, settled).items()
+        if position not in taken or name not in NUMBER_FIELDS
+    }
+    if "fresh_input_tokens" in fields and "input_tokens" in fields:
+        if "fresh_input_tokens" in settled and "input_tokens" in settled:
+            raise InputError("Map input_tokens or fresh_input_tokens, not both.")
+        del fields["input_tokens" if "fresh_input_tokens" in settled else "fresh_input_tokens"]
+
+    constants = dict(options.constants)
+    if "user" not in fields and "user" not in constants:
+        found = ", ".join(map(quote, table.columns[:30]))
+        raise FileError(
+            f"{table.path}: no column names the user. Pass --map user=COLUMN. Its columns: {found}."
+        )
+    if "client" not in settled | fields.keys() and _find(table, "requests_used") is not None:
+        constants["client"] = COPILOT_CLIENT
+    unit = options.cost_unit or _cost_unit(table, fields.get("credits"), was_mapped="credits" in settled)
+    rates = {"credits": 1.0, "usd": float(CREDITS_PER_DOLLAR), "requests": options.credits_per_request}
+    where = {_position(table, column): values for column, values in options.where.items()}
+    return Layout(fields, constants, signals, where, unit, rates[unit])
+
+
+def _recognised(table: Table, settled: set[str]) -> dict[str, int]:
+    found = {name: n for n, name in enumerate(table.columns) if name.startswith(ATTRIBUTE_PREFIX)}
+    for name in (name for name in FIELDS if name not in settled):
+        positions = (_find(table, candidate) for candidate in (name, *_OTHER_NAMES.get(name, ())))
+        if (position := next((p for p in positions if p is not None), None)) is not None:
+            found[name] = position
+    return {name: position for name, position in found.items() if name not in settled}
+
+
+def _find(table: Table, column: str) -> int | None:
+    matches = [n for n, name in enumerate(table.columns) if plain(name) == plain(column) != ""]
+    if len(matches) > 1:
+        raise FileError(
+            f"{table.path}: {quote(table.columns[matches[0]])} and {quote(table.columns[matches[1]])} "
+            "look like the same column. Rename one, or choose with --map."
+        )
+    return matches[0] if matches else None
+
+
+def _position(table: Table, column: str) -> int:
+    position = table.columns.index(column) if table.columns.count(column) == 1 else _find(table, column)
+    if position is None:
+        raise FileError(f"{table.path}: {unknown('column', column, table.columns)}")
+    return position
+
+
+def _positions(table: Table, columns: str) -> list[int]:
+    return [
+        _position(table, part.strip())
+        for part in ([columns] if columns in table.columns else columns.split("+"))
+    ]
+
+
+def _cost_unit(table: Table, positions: list[int] | None, *, was_mapped: bool) -> CostUnit:
+    if positions is None:
+        return "credits"
+    names = " ".join(table.columns[position] for position in positions)
+    units = [unit for unit, words in _UNIT_WORDS.items() if re.search(words, names, re.IGNORECASE)]
+    if "requests" in units and not re.search("used|premium|^requests$", names, re.IGNORECASE):
+        units.remove("requests")  # "request_cost" is not a count of requests
+    if len(units) == 1 or (was_mapped and not units):
+        return units[0] if units else "credits"
+    raise FileError(
+        f"{table.path}: {quote(names)} does not say its unit. Pass --cost-unit usd, credits or requests."
+    )

@@ -1,0 +1,197 @@
+"""Turn one row of a table into the events that it stands for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from abplatform import clock
+from abplatform.config.metric import ATTRIBUTE_PREFIX
+from abplatform.config.run import Run, place_exposure
+from abplatform.errors import InputError, quote
+from abplatform.events import CacheExceedsInputError, Event, Exposure, Grain, parse_event, scalar_text
+from abplatform.telemetry.tables.cells import CellReader, boolean, is_blank
+from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, ImportOptions, Layout
+from abplatform.telemetry.tables.sources import FileError, Table
+
+NO_ID = "\N{NO ENTRY}"  # stands in until the row's content and repeats give it an id
+_TOTALS_LABEL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_USAGE_FIELDS = frozenset((*COUNT_FIELDS, "credits", "model"))
+_CONTEXT_FIELDS = (
+    "id",
+    "time",
+    "user",
+    "session",
+    "task",
+    "surface",
+    "client",
+    "client_version",
+    "attributes",
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What the database says about where the rows will go."""
+
+    zone: ZoneInfo
+    experiments: Mapping[str, Sequence[Run]]
+    enrol_in: Run | None
+    now: int
+
+
+class RowReader:
+    def __init__(
+        self, table: Table, layout: Layout, options: ImportOptions, destination: Destination
+    ) -> None:
+        self._table, self._layout, self._to = table, layout, destination
+        self._cells = CellReader(table, layout, options)
+        given = {*layout.fields, *layout.constants}
+        self._is_timed = "time" in given
+        self._has_usage = bool(given & _USAGE_FIELDS - {"model"})
+        run = destination.enrol_in
+        if run is None and not self._is_timed:
+            raise FileError(
+                f"{table.path}: no column gives the time. Pass --map time=COLUMN, or --experiment."
+            )
+        if run is not None and run.starts_at is None:
+            raise InputError(f"{run.key} is a draft. Give its file a `start`, and apply it.")
+        if run is not None and "variant" not in given:
+            raise FileError(f"{table.path}: no column gives the variant. Pass --map variant=COLUMN.")
+        if not (self._has_usage or layout.signals or given & {"type", "model", "name"} or run):
+            found = ", ".join(map(quote, table.columns[:30]))
+            raise FileError(
+                f"{table.path}: no column gives credits, tokens or a type. "
+                f"Pass --map credits=COLUMN or --signal NAME=COLUMN. Its columns: {found}."
+            )
+
+    def is_chosen(self, cells: Sequence[Any]) -> bool:
+        return all(
+            (scalar_text(cells[position]) or str(cells[position] or "")).casefold()
+            in map(str.casefold, values)
+            for position, values in self._layout.where.items()
+        )
+
+    def read(self, cells: Sequence[Any]) -> list[Event | Exposure]:
+        label = next((cell for cell in cells if not is_blank(cell)), None)
+        is_totals = isinstance(label, str) and _TOTALS_LABEL.fullmatch(label)
+        try:
+            if self._is_timed or not is_totals:
+                return self._events(cells)
+        except FileError:
+            raise
+        except CacheExceedsInputError as error:
+            column = next(
+                (self._table.columns[n] for n in self._layout.fields.get("input_tokens", ())), "COLUMN"
+            )
+            raise InputError(
+                f"{error}. If it leaves out cache, pass --map fresh_input_tokens={column}"
+            ) from None
+        except InputError:
+            if not is_totals:
+                raise
+        raise InputError("looks like a row of totals, which would count everything twice")
+
+    def _events(self, cells: Sequence[Any]) -> list[Event | Exposure]:
+        fields, grain = self._fields(cells)
+        context = {name: fields[name] for name in _CONTEXT_FIELDS if name in fields}
+        sent = [*self._own_event(fields), *self._signals(cells, context)]
+        if (run := self._to.enrol_in) and fields.get("type") != "exposure":
+            sent += self._enrolment(run, fields, context)
+        elif not sent and not self._layout.signals:
+            raise InputError("has no credits, tokens or type")
+        parsed = [parse_event(event, now=self._to.now) for event in sent]
+        return [
+            place_exposure(event, self._to.experiments)
+            if isinstance(event, Exposure)
+            else event._replace(grain=grain.value)
+            for event in parsed
+        ]
+
+    def _fields(self, cells: Sequence[Any]) -> tuple[dict[str, Any], Grain]:
+        given = {name: [cells[n] for n in positions] for name, positions in self._layout.fields.items()}
+        given |= {name: [text] for name, text in self._layout.constants.items()}
+        fields: dict[str, Any] = {"id": NO_ID}
+        for name, parts in given.items():
+            try:
+                value = self._value(name, parts)
+            except FileError:
+                raise
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            if value is not None and name.startswith(ATTRIBUTE_PREFIX):
+                fields.setdefault("attributes", {})[name.removeprefix(ATTRIBUTE_PREFIX)] = value
+            elif value is not None:
+                fields[name] = value
+        if "fresh_input_tokens" in fields:
+            cached = fields.get("cache_read_tokens", 0) + fields.get("cache_write_tokens", 0)
+            if fields["fresh_input_tokens"] < 0:
+                raise InputError("fresh_input_tokens: cannot be negative")
+            fields["input_tokens"] = fields.pop("fresh_input_tokens") + cached
+        if not self._is_timed and self._to.enrol_in:
+            return fields | {"time": clock.to_datetime(self._to.enrol_in.starts_at or 0)}, Grain.UNTIMED
+        moment = fields["time"]
+        if not 1970 < moment.year < 9999:
+            raise InputError(f"time: the year {moment.year} is out of range")
+        fields["time"] = clock.to_datetime(clock.to_instant(moment, self._to.zone))
+        return fields, Grain.TIMED if isinstance(moment, datetime) else Grain.DAILY
+
+    def _value(self, name: str, parts: list[Any]) -> Any:
+        if name == "time":
+            return self._cells.moment(parts)
+        if name in NUMBER_FIELDS:
+            total = self._sum(parts, is_cost=name == "credits", booleans_count=name == "value")
+            return total * self._layout.credits_per_unit if name == "credits" and total else total
+        cell = parts[0]
+        if name == "ok" and not is_blank(cell):
+            if (ok := boolean(cell)) is None:
+                raise InputError(f"{quote(cell)} is neither true nor false")
+            return ok
+        if cell is None or cell == "" or name == "ok":
+            return None
+        text = scalar_text(cell) or (cell if isinstance(cell, list | bytes | float) else str(cell))
+        return text.lower() if name in ("type", "kind") and isinstance(text, str) else text
+
+    def _sum(self, parts: list[Any], *, is_cost: bool = False, booleans_count: bool = False) -> float | None:
+        if booleans_count:
+            parts = [cell if (flag := boolean(cell)) is None else float(flag) for cell in parts]
+        numbers = [n for cell in parts if (n := self._cells.number(cell, is_cost=is_cost)) is not None]
+        return sum(numbers) if numbers else None
+
+    def _own_event(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
+        kind = fields.get("type")
+        # In a table of costs, a row with an empty cost is a call whose cost is unknown.
+        if kind is None and (fields.keys() & _USAGE_FIELDS or (self._has_usage and not self._layout.signals)):
+            kind = "model_call"
+        elif kind is None and "name" in fields and "value" in fields:
+            kind = "signal"
+        if kind is None:
+            return []
+        unused = () if kind == "exposure" else ("experiment", "run", "variant")
+        unused += ("name", "kind", "value") if kind in ("model_call", "exposure") else ()
+        event = {name: value for name, value in fields.items() if name not in unused} | {"type": kind}
+        if kind == "exposure" and (run := self._to.enrol_in):
+            event.setdefault("experiment", run.key)
+        return [event]
+
+    def _signals(self, cells: Sequence[Any], context: dict[str, Any]) -> list[dict[str, Any]]:
+        signals = []
+        for name, positions in self._layout.signals.items():
+            if (value := self._sum([cells[n] for n in positions], booleans_count=True)) is not None:
+                own_id = NO_ID if context["id"] == NO_ID else f"{context['id']}:{name}"
+                signals.append(context | {"id": own_id, "type": "signal", "name": name, "value": value})
+        return signals
+
+    def _enrolment(self, run: Run, fields: dict[str, Any], context: dict[str, Any]) -> list[dict[str, Any]]:
+        if "variant" not in fields or clock.to_instant(fields["time"]) < (run.starts_at or 0):
+            return []
+        variant = str(fields["variant"])
+        alike = [name for name in run.plan.variants if name.casefold() == variant.casefold()]
+        placed = {
+            "experiment": run.key,
+            "run": run.number,
+            "variant": alike[0] if len(alike) == 1 else variant,
+        }
+        return [context | placed | {"type": "exposure"}]

@@ -1,0 +1,1 @@
+"""Example definitions, shipped in the package for `init` and `demo`."""

@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=schemas/experiment.json
+# A cheaper model can need more calls and fail more tasks. The default guardrails watch the bill,
+# task success and task time.
+hypothesis: A smaller model does the same work for less.
+owner: developer-tools
+# start: 2026-09-01
+
+variants:
+  control: {value: {model: claude-sonnet-4-6}}
+  small-model: {value: {model: claude-haiku-4-5}}
+
+primary: credits_per_user_day
+metrics: [credits_per_successful_task, model_calls_per_task]

@@ -1,0 +1,1 @@
+"""Alembic migrations. They declare their own tables and never import the current schema."""
