@@ -150,7 +150,9 @@ def _variant(
         stopped=stop is not None,
         verdict=verdict,
         summary=summary,
-        stop=StopResult(**vars(stop) | {"at": clock.to_datetime(stop.at, zone)}) if stop else None,
+        stop=StopResult.model_validate(vars(stop) | {"at": clock.to_datetime(stop.at, zone)})
+        if stop
+        else None,
         trend=[
             TrendPoint(
                 day=clock.to_datetime(at, zone).date(), units=units, effect=e.effect, low=e.low, high=e.high

@@ -15,11 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serving.demo, experiments.init, serving.serve, experiments.apply):
-    app.command()(command)
+app.command()(serving.demo)
+app.command()(experiments.init)
+app.command()(serving.serve)
+app.command()(experiments.apply)
 app.command("import")(data.import_file)
-for command in (data.usage, experiments.results, experiments.check, experiments.stop):
-    app.command()(command)
+app.command()(data.usage)
+app.command()(experiments.results)
+app.command()(experiments.check)
+app.command()(experiments.stop)
 app.add_typer(keys.app, name="keys")
 
 

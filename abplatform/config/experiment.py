@@ -71,8 +71,12 @@ class Variant(Definition):
     weight: Annotated[
         Annotated[float, Field(gt=0, le=1e9)] | None,
         BeforeValidator(lambda given: given.removesuffix("%").strip() if isinstance(given, str) else given),
-    ] = Field(None, description="The variant's share of units, relative to the others. Equal if left out.")
-    value: JsonValue = Field(None, description="What the flag returns. The variant's name if left out.")
+    ] = Field(
+        default=None, description="The variant's share of units, relative to the others. Equal if left out."
+    )
+    value: JsonValue = Field(
+        default=None, description="What the flag returns. The variant's name if left out."
+    )
 
     @field_validator("value")
     @classmethod
@@ -89,27 +93,33 @@ class Variant(Definition):
 class Experiment(Definition):
     """An experiment and its flag. The file's name is the key of both."""
 
-    hypothesis: Prose = Field("", max_length=2000, description="What you expect, in a sentence.")
-    owner: Prose = Field("", max_length=256, description="Who to ask about it.")
-    start: Moment | None = Field(None, description="A date or a time. Without it, this is a draft.")
-    end: Moment | None = Field(None, description="Enrolment and analysis end here. A date means its 00:00.")
-    run: int = Field(1, ge=1, le=MAX_RUN, description="Raise it to randomise afresh.")
-    unit: Annotated[Literal["user", "session"], keyword("user", "session")] = Field(
-        "user", description="What is randomised."
+    hypothesis: Prose = Field(default="", max_length=2000, description="What you expect, in a sentence.")
+    owner: Prose = Field(default="", max_length=256, description="Who to ask about it.")
+    start: Moment | None = Field(default=None, description="A date or a time. Without it, this is a draft.")
+    end: Moment | None = Field(
+        default=None, description="Enrolment and analysis end here. A date means its 00:00."
     )
-    targeting: dict[Name, Condition] = Field({}, description="Attribute: allowed values, or a version range.")
-    rollout: Percent = Field("100%", validate_default=True, description="The share of units that take part.")  # type: ignore[assignment]
+    run: int = Field(default=1, ge=1, le=MAX_RUN, description="Raise it to randomise afresh.")
+    unit: Annotated[Literal["user", "session"], keyword("user", "session")] = Field(
+        default="user", description="What is randomised."
+    )
+    targeting: dict[Name, Condition] = Field(
+        default={}, description="Attribute: allowed values, or a version range."
+    )
+    rollout: Percent = Field("100%", validate_default=True, description="The share of units that take part.")
     variants: dict[Name, Variant] = Field(description="The first is the control.")
     primary: Name = Field(description="The metric that decides.")
-    guardrails: dict[Name, Margin] = Field({}, description="Metric: the relative harm you accept, or off.")
-    metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field([], description="Also shown.")
+    guardrails: dict[Name, Margin] = Field(
+        default={}, description="Metric: the relative harm you accept, or off."
+    )
+    metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Also shown.")
     goal: Annotated[Literal["improve", "no_harm"], keyword("improve", "no_harm")] = Field(
-        "improve", description="no_harm ships when every guardrail is inside its margin."
+        default="improve", description="no_harm ships when every guardrail is inside its margin."
     )
     on_harm: Annotated[Literal["stop", "alert"], keyword("stop", "alert")] = Field(
-        "stop", description="What the kill switch does when it finds harm."
+        default="stop", description="What the kill switch does when it finds harm."
     )
-    ship: Name | None = Field(None, description="Give this variant to everybody who is targeted.")
+    ship: Name | None = Field(default=None, description="Give this variant to everybody who is targeted.")
 
     @field_validator("variants", mode="before")
     @classmethod

@@ -36,15 +36,17 @@ class Total(Definition):
     """A total over the events that `where` lets through."""
 
     sum: Annotated[str | None, keyword(*SUMMED_FIELDS), WithJsonSchema({"enum": [*SUMMED_FIELDS]})] = Field(
-        None, description="The field to add up."
+        default=None, description="The field to add up."
     )
     count: Annotated[str | None, keyword(*COUNTED_FIELDS), WithJsonSchema({"enum": [*COUNTED_FIELDS]})] = (
-        Field(None, description="events, or a field: the events that report it.")
+        Field(default=None, description="events, or a field: the events that report it.")
     )
     wall: Annotated[Literal["seconds"] | None, keyword("seconds")] = Field(
-        None, description="The time that the events cover, counting overlaps in a session once."
+        default=None, description="The time that the events cover, counting overlaps in a session once."
     )
-    where: dict[str, _Values] = Field({}, description="Field or attribute: a value, or a list of values.")
+    where: dict[str, _Values] = Field(
+        default={}, description="Field or attribute: a value, or a list of values."
+    )
 
     @field_validator("where", mode="before")
     @classmethod
@@ -118,9 +120,11 @@ class Metric(Definition):
     numerator: Term
     denominator: Term
     better: Annotated[Literal["lower", "higher"], keyword("lower", "higher")]
-    label: Prose = Field("", max_length=100, description="The name to show. From the key if left out.")
+    label: Prose = Field(
+        default="", max_length=100, description="The name to show. From the key if left out."
+    )
     proportion: bool | None = Field(
-        None, description="The numerator is a part of the denominator. Worked out for two counts."
+        default=None, description="The numerator is a part of the denominator. Worked out for two counts."
     )
 
     @property

@@ -13,12 +13,14 @@ _Dollars = Annotated[float, Field(ge=0, le=1e6)]
 class Price(Definition):
     """US dollars per million tokens."""
 
-    since: Moment | None = Field(None, description="When this price began, in UTC. Always, if left out.")
+    since: Moment | None = Field(
+        default=None, description="When this price began, in UTC. Always, if left out."
+    )
     input: _Dollars
     output: _Dollars
-    cache_read: _Dollars | None = Field(None, description="The input price if left out.")
-    cache_write: _Dollars | None = Field(None, description="The input price if left out.")
-    cache_write_1h: _Dollars | None = Field(None, description="The cache_write price if left out.")
+    cache_read: _Dollars | None = Field(default=None, description="The input price if left out.")
+    cache_write: _Dollars | None = Field(default=None, description="The input price if left out.")
+    cache_write_1h: _Dollars | None = Field(default=None, description="The cache_write price if left out.")
 
 
 def _distinct_dates(prices: list[Price]) -> list[Price]:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, YAMLError
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import YAMLError
 
 from abplatform.config.fields import Place, PlacedError
 from abplatform.errors import InputError, quote
 
-MAX_FILE_BYTES = 256 * 1024
+MAX_FILE_BYTES = 64 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 
@@ -28,6 +30,7 @@ class YamlFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.max_depth = 2 * MAX_DEPTH
         self._lines: dict[Place, int] = {}
         self._values_read = 0
         root = self._compose()
@@ -78,7 +81,7 @@ class YamlFile:
             raise InputError(f"{self.path}: {error.strerror}.") from None
         except UnicodeDecodeError:
             raise InputError(f"{self.path}: is not UTF-8 text. Save it as UTF-8.") from None
-        except RecursionError:
+        except MaxDepthExceededError:
             raise InputError(f"{self.path}: is nested more than {MAX_DEPTH} levels deep.") from None
         except YAMLError as error:
             raise InputError(f"{self.path}:{_syntax_problem(error, text)}") from None

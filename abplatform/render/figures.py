@@ -1,5 +1,6 @@
 """Plotly figures of results."""
 
+from datetime import timedelta
 from html import escape
 
 import plotly.graph_objects as go
@@ -32,7 +33,11 @@ def effect_over_time(results: Results, variant: str) -> go.Figure | None:
     days = [point.day for point in points]
     lows = [-1.0 if point.low is None else point.low for point in points]
     highs = [1000.0 if point.high is None else point.high for point in points]
-    band = {"x": days, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
+    # One day alone has no width, so its band is drawn around it.
+    band_days = days if len(days) > 1 else [f"{days[0] - timedelta(days=1)} 21:00", f"{days[0]} 03:00"]
+    if len(days) == 1:
+        lows, highs = lows * 2, highs * 2
+    band = {"x": band_days, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
     line = go.Scatter(
         x=days,
         y=[point.effect for point in points],

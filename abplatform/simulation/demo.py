@@ -19,10 +19,10 @@ from abplatform.store.ingest import ingest
 from abplatform.store.repricing import reprice
 from abplatform.store.runs import latest_runs
 
-USERS = 1200
+USERS = 1500
 HISTORY_DAYS, FINISHED_DAYS, LIVE_DAYS = 7, 14, 5
 LIVE = "compress-output"
-LIVE_SESSIONS_PER_SECOND = 20
+LIVE_SESSIONS_PER_SECOND = 10
 BATCH_EVENTS = 5000
 
 TRUTH: Truth = {

@@ -93,7 +93,8 @@ def _delete_daily_totals(connection: Connection, ranges: list[IdRange], source: 
         return 0
     earlier = delete(events).where(
         events.c.user == bindparam("owner"),
-        events.c.id.between(bindparam("first"), bindparam("last")),
+        events.c.id >= bindparam("first"),
+        events.c.id <= bindparam("last"),
         events.c.grain == Grain.DAILY.value,
         func.coalesce(events.c.source, 0) != source,
     )

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, and_, case, cast, func, literal_column, or_, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Function,
+    and_,
+    case,
+    cast,
+    func,
+    literal_column,
+    or_,
+    true,
+)
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
@@ -29,7 +41,7 @@ is_call = and_(
 slot = events.c.time // (clock.HOUR // SLOTS_PER_HOUR)
 
 
-def total(expression: ColumnElement[Any]) -> ColumnElement[Any]:
+def total(expression: ColumnElement[Any]) -> Function[Any]:
     return func.sum(cast(expression, Double))
 
 
@@ -38,7 +50,7 @@ def aggregate(connection: Connection, measure: Measure) -> ColumnElement[Any]:
     counts = condition(connection, measure)
     match measure.operation:
         case "sum":
-            return total(_field(measure.field)).filter(counts)  # type: ignore[attr-defined,no-any-return]
+            return total(_field(measure.field)).filter(counts)
         case "count":
             return (func.count() if measure.field == "events" else func.count(_field(measure.field))).filter(
                 counts

@@ -44,7 +44,7 @@ def plan_ratios(connection: Connection, metrics: Mapping[str, Metric]) -> dict[s
     }
     facts = {fact for pair in pairs.values() for measure in pair for fact in _facts_needed(measure)}
     clients = reporting_clients(connection, facts)
-    return {name: _on_capable_clients(*pair, clients) for name, pair in pairs.items()}
+    return {name: _on_capable_clients(pair[0], pair[1], clients) for name, pair in pairs.items()}
 
 
 def _measure(term: NamedTotal | Total) -> Measure:
@@ -94,7 +94,10 @@ def _on_capable_clients(numerator: Measure, denominator: Measure, clients: Mappi
         return Ratio(numerator, denominator, None)
     if not able[0] & able[1]:
         return Ratio(numerator, denominator, "no one client reports both its numerator and its denominator")
-    left_out = tuple(sorted(able[0] ^ able[1]))
-    return Ratio(
-        replace(numerator, without_clients=left_out), replace(denominator, without_clients=left_out), None
-    )
+    left_out = able[0] ^ able[1]
+    return Ratio(_without(numerator, left_out), _without(denominator, left_out), None)
+
+
+def _without(measure: Measure, clients: set[str]) -> Measure:
+    is_signal = _facts_needed(measure)[0].startswith("signal")
+    return replace(measure, without_clients=tuple(sorted(clients - {NO_CLIENT} if is_signal else clients)))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import BigInteger, Connection, Integer, and_, or_, select
 
-from abplatform.events import Grain
 from abplatform.store.dialects import rows_as_table
 from abplatform.store.measure_sql import aggregate, condition
 from abplatform.store.measures import Measure
@@ -67,7 +66,7 @@ def compute(
 
     sessions = [bytearray() for _ in windows]
     distinct = select(asked.c.n, events.c.session).select_from(inside).distinct()
-    named = distinct.where(events.c.session.is_not(None), events.c.grain != Grain.DAILY.value)
+    named = distinct.where(events.c.session.is_not(None))
     for n, session in connection.execute(named):
         sessions[n] += blake2b(session.encode(), digest_size=SESSION_HASH_BYTES).digest()
     return [WindowTotals(row.tobytes(), bytes(hashes)) for row, hashes in zip(values, sessions, strict=True)]

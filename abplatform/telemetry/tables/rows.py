@@ -106,7 +106,7 @@ class RowReader:
         return [
             place_exposure(event, self._to.experiments)
             if isinstance(event, Exposure)
-            else event._replace(grain=grain.value)
+            else event._replace(grain=grain.value, session=None if grain == Grain.DAILY else event.session)
             for event in parsed
         ]
 
@@ -169,7 +169,7 @@ class RowReader:
             kind = "signal"
         if kind is None:
             return []
-        unused = () if kind == "exposure" else ("experiment", "run", "variant")
+        unused: tuple[str, ...] = () if kind == "exposure" else ("experiment", "run", "variant")
         unused += ("name", "kind", "value") if kind in ("model_call", "exposure") else ()
         event = {name: value for name, value in fields.items() if name not in unused} | {"type": kind}
         if kind == "exposure" and (run := self._to.enrol_in):

@@ -97,7 +97,7 @@ def _identified(events: list[Event], seen: Counter[str]) -> Chunk:
 
 
 def _daily_stems(event: Event) -> tuple[str, tuple[str, ...]]:
-    """The stem of a daily total's id, and those it replaces. All models and single ones replace each other."""
+    """The stem of a daily total's id, and those it replaces: one for all models replaces those for each."""
     day = f"day:{_digest(event, ('user', 'time', 'type', 'name', 'client', 'surface'))}:"
     if event.model is None:
         return f"{day}all:", (day,)

@@ -1,0 +1,88 @@
+import os
+import shutil
+import sys
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+from sqlalchemy import create_engine
+from support import Lab, Server
+
+from abplatform.cli import main
+from abplatform.store.database import parse_url
+from abplatform.store.opening import open_database
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+POSTGRES_URL = os.environ.get("ABPLATFORM_TEST_POSTGRES_URL")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_settings(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("ABPLATFORM_") and not name.startswith("ABPLATFORM_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def url(request, tmp_path):
+    """An empty database: SQLite, unless the test is marked `on_both_databases`."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        yield f"sqlite:///{tmp_path}/abplatform.db"
+        return
+    if not POSTGRES_URL:
+        pytest.skip("needs PostgreSQL: set ABPLATFORM_TEST_POSTGRES_URL")
+    name = f"test_{uuid.uuid4().hex}"
+    engine = create_engine(parse_url(POSTGRES_URL), isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield engine.url.set(database=name).render_as_string(hide_password=False)
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
+
+
+@pytest.fixture
+def lab(url, tmp_path, monkeypatch):
+    monkeypatch.setenv("ABPLATFORM_DATABASE_URL", url)
+    with open_database(url) as database:
+        yield Lab(database, tmp_path)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process. Anything but a clean exit fails the test."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["abplatform", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        out, err = capsys.readouterr()
+        code = exit_.value.code
+        if isinstance(code, str):
+            return SimpleNamespace(code=1, out=out, err=err + code)
+        return SimpleNamespace(code=code or 0, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def server(lab):
+    """A real `abplatform serve` on the lab's database and folder."""
+    with Server(lab.root) as running:
+        yield running
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser.new_page(viewport={"width": 1280, "height": 720})
+        browser.close()

@@ -1,0 +1,188 @@
+"""Builders that the tests share."""
+
+import itertools
+import re
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import pytest
+
+from abplatform import clock
+from abplatform.analysis.analyse import analyse
+from abplatform.monitor.kill_switch import KillSwitch
+from abplatform.store.access import create_key
+from abplatform.store.apply import apply
+from abplatform.store.imports import import_table
+from abplatform.store.ingest import ingest
+from abplatform.store.repricing import reprice
+from abplatform.store.runs import find_run
+from abplatform.store.stops import stop_by_hand
+from abplatform.store.usage import usage
+from abplatform.telemetry.tables.layout import ImportOptions
+
+ROOT = Path(__file__).parent.parent
+START = datetime(2025, 9, 1, tzinfo=UTC)
+on_both_databases = pytest.mark.parametrize("url", ["sqlite", "postgresql"], indirect=True)
+_ids = itertools.count()
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"needs outside data that is not here: shared/{name}")
+    return path
+
+
+def at(hours=0):
+    return (START + timedelta(hours=hours)).isoformat()
+
+
+def instant(hours=0):
+    return clock.to_instant(START + timedelta(hours=hours))
+
+
+def event(kind, /, user="u", hours=1, **fields):
+    return {"id": f"e{next(_ids)}", "type": kind, "time": at(hours), "user": user} | fields
+
+
+def call(user="u", hours=1, **fields):
+    return event("model_call", user, hours, **fields)
+
+
+def exposure(user, variant, hours=0, **fields):
+    return event("exposure", user, hours, **{"experiment": "test", "variant": variant} | fields)
+
+
+def experiment_text(**keys):
+    usual = {"start": "2025-09-01", "variants": "[control, new]", "primary": "credits_per_user_day"}
+    return "".join(f"{key}: {value}\n" for key, value in (usual | keys).items() if value is not None)
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+class Lab:
+    """A database and an experiments folder, driven through the functions that commands call."""
+
+    def __init__(self, database, root):
+        self.database, self.root, self.folder = database, root, root / "experiments"
+        self.folder.mkdir(exist_ok=True)
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text, encoding="utf-8")
+
+    def apply(self, now=None, **options):
+        applied = apply(self.database, self.folder, actor="test", now=now or clock.now(), **options)
+        reprice(self.database)
+        return applied
+
+    def errors_of(self, key="test", now=None, **keys):
+        self.write(f"{key}.yaml", experiment_text(**keys))
+        return "\n".join(self.apply(now).errors)
+
+    def define(self, key="test", now=None, **keys):
+        assert self.errors_of(key, now, **keys) == ""
+        return self.run(key)
+
+    def run(self, key="test", number=None):
+        with self.database.read() as connection:
+            return find_run(connection, key, number)
+
+    def rejections(self, events):
+        return {n: str(error) for n, error in ingest(self.database, list(events), now=clock.now())}
+
+    def send(self, *events):
+        assert self.rejections(events) == {}
+
+    def enrol(self, variant, users, usage_of=lambda user, n: [], hours=0):
+        """Expose that many users, each with the events that `usage_of` gives."""
+        names = [f"{variant}-{hours}-{n}" for n in range(users)]
+        self.send(
+            *(e for n, user in enumerate(names) for e in (exposure(user, variant, hours), *usage_of(user, n)))
+        )
+
+    def import_text(self, text, name="usage.csv", *, experiment=None, replace=False, **options):
+        path = self.root / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return self.import_file(path, experiment=experiment, replace=replace, **options)
+
+    def import_file(self, path, *, experiment=None, replace=False, **options):
+        options = ImportOptions(**options)
+        return import_table(
+            self.database, path, options, now=clock.now(), experiment=experiment, replace=replace
+        )
+
+    def usage(self, by=None, **dates):
+        with self.database.read() as connection:
+            rows = usage(connection, by, **dates)
+        return rows if by else rows[0]
+
+    def results(self, key="test", number=None, now=None):
+        return analyse(self.database, self.run(key, number), now=now or clock.now())
+
+    def value(self, metric, variant="new"):
+        return self.results().variants[variant].metrics[metric].value
+
+    def health(self):
+        return {check.check: check for check in self.results().health}
+
+    def check(self):
+        return KillSwitch(self.database).check()
+
+    def stop(self, variant=None, now=None):
+        return stop_by_hand(
+            self.database, "test", variant, reason="seen enough", actor="test", now=now or clock.now()
+        )
+
+    def key(self, role):
+        return create_key(self.database, f"{role}-{next(_ids)}", role, now=clock.now())
+
+    def bearer(self, role):
+        return {"Authorization": f"Bearer {self.key(role)}"}
+
+
+class Server:
+    def __init__(self, directory, command="serve", program=(sys.executable, "-m", "abplatform")):
+        self._log = directory / f"server-{next(_ids)}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*program, command, "--port", "0"], cwd=directory, stdout=log, stderr=log
+            )
+
+    def __enter__(self):
+        try:
+            wait_for(lambda: "ign in" in self.output or self.process.poll() is not None, 120)
+            assert self.process.poll() is None, self.output
+        except BaseException:
+            self.process.kill()
+            raise
+        self.url = re.search(r"http://[\d.]+:\d+", self.output)[0]
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(30)
+        assert "Traceback" not in self.output, self.output
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    @property
+    def link(self):
+        return re.search(r"http://\S+token=\S+", self.output)[0]
+
+    def evaluate(self, headers, user, key="test", **context):
+        body = {"context": {"targetingKey": user, **context}}
+        return self.http.post(f"/ofrep/v1/evaluate/flags/{key}", json=body, headers=headers).json()

@@ -1,0 +1,66 @@
+"""The product as users install it: outside the checkout, from the wheel and from a git URL."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support import ROOT, Server
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("ABPLATFORM_TEST_PACKAGES"), reason="builds packages: set ABPLATFORM_TEST_PACKAGES=1"
+)
+SHIPPED = ("abplatform", "dashboards", "experiments", "migrations")
+
+
+def run(*command, **options):
+    return subprocess.run(
+        list(map(str, command)), check=True, text=True, stdout=subprocess.PIPE, **options
+    ).stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A repository of the files that git would keep, so that leftovers of other builds hide nothing."""
+    copy = tmp_path / "source"
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@example.com commit -qm test"):
+        run("git", *command.split(), cwd=copy)
+    return copy
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_init_serve_and_demo_work_once_installed(source, tmp_path, origin):
+    package = f"git+{source.as_uri()}"
+    if origin == "wheel":
+        files = [path.relative_to(source) for folder in SHIPPED for path in (source / folder).rglob("*.*")]
+        run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, source)
+        package = next(tmp_path.glob("*.whl"))
+        packed = {name.removeprefix("abplatform/") for name in zipfile.ZipFile(package).namelist()}
+        assert {
+            path.as_posix().removeprefix("abplatform/") for path in files if path.suffix != ".json"
+        } <= packed
+
+    # The libraries are borrowed from this environment as a plain path, which leaves out its editable install.
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--quiet", "--no-deps", package)
+    (next(tmp_path.glob("venv/lib/*/site-packages")) / "libraries.pth").write_text(site.getsitepackages()[0])
+    shutil.rmtree(source)
+    program, home = [tmp_path / "venv/bin/abplatform"], tmp_path / "home"
+    home.mkdir()
+
+    run(*program, "init", cwd=home)
+    for command, path in (
+        ("serve", "/experiments/view-line-numbers"),
+        ("demo", "/experiments/cheaper-model"),
+    ):
+        with Server(home, command, program) as server:
+            server.http.get(server.link)
+            for wanted in (path, "/static/style.css", "/static/plotly.min.js"):
+                assert server.http.get(wanted).status_code == 200
