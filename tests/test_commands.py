@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +20,6 @@ def test_init_writes_files_that_apply_and_keeps_edited_ones(cli):
 def test_the_committed_schemas_are_what_init_writes(cli):
     cli("init")
     for written in Path("experiments/schemas").iterdir():
-        assert json.loads((ROOT / written).read_text()).keys() == json.loads(written.read_text()).keys()
         assert (ROOT / written).read_text() == written.read_text(), "run `abplatform init` in the checkout"
 
 

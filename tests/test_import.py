@@ -91,7 +91,7 @@ def test_a_dump_of_api_events_imports_as_those_events(lab):
         ),
         ("user,time,credits\na,2025-09-01 10:00 CST,1\n", ':2: time: the zone name "CST"'),
         ("user,time,credits\na,10:22,1\n", ':2: time: "10:22" is not a date'),
-        ("user,time,credits\na,45901.5,1\n", ':2: time: "45901.5" is not a date'),
+        ("user,time,credits\na,45901.5,1\n", ':2: time: "45901.5" is a spreadsheet'),
         ("user,time,credits\na,0001-01-01,1\n", ":2: time: the year 1 is out of range"),
         ("user;time;credits\na;2025-09-01;1.234\n", ':2: "1.234" could hold thousands or a fraction'),
         ('user,time,credits\na,2025-09-01,"1,234"\n', "could hold thousands or a fraction"),

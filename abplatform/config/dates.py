@@ -16,6 +16,7 @@ _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)(.*)")
 _YEAR_FIRST = re.compile(r"\d{4}[/.-]\d{1,2}[/.-]\d{1,2}(?!\d)")
 _YEAR = re.compile(r"(?<![\d+])\d{4}(?!\d)")
 _NAMED_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")
 _EPOCH = re.compile(r"\d{10}(\.\d+)?|(\d{13}|\d{16}|\d{19})(\.0+)?")
 # dateutil reads "GMT+2" the POSIX way, as two hours behind; people mean two hours ahead.
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
@@ -33,6 +34,9 @@ def date_order_shown_by(text: str) -> DateOrder | None:
 
 def parse_moment(text: str, order: Callable[[str], DateOrder]) -> date:
     """Read a datetime, or a date where there is no time of day. `order` settles 01/02/2026."""
+    if _SERIAL.fullmatch(text):
+        # Spreadsheets count days from 1900 or from 1904, and the file does not say which.
+        raise InputError(f"{quote(text)} is a spreadsheet's day number. Format the column as a date")
     try:
         if _EPOCH.fullmatch(text):
             digits = len(text.partition(".")[0])

@@ -1,0 +1,77 @@
+"""The docs' examples run, and the reference leaves nothing out."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from support import ROOT, Server
+
+from abplatform.analysis.results import MetricResult, Results
+from abplatform.cli import app
+from abplatform.config.experiment import Experiment
+from abplatform.config.metric import builtin_metrics
+from abplatform.config.settings import Settings
+from abplatform.events import EVENT_FIELDS
+
+
+def text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("reference", [f"ABPLATFORM_{name.upper()}" for name in Settings.model_fields]),
+        ("reference", typer.main.get_command(app).commands),
+        ("reference", [*Results.model_fields, *MetricResult.model_fields]),
+        ("experiments", Experiment.model_fields),
+        ("metrics", builtin_metrics()),
+        ("http", EVENT_FIELDS),
+    ],
+)
+def test_every_name_is_documented(page, names):
+    assert [name for name in names if f"`{name}`" not in text(f"docs/{page}.md")] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text(page)):
+            headings = re.findall(r"^#+ (.*)", text(page.parent / target), re.MULTILINE) if anchor else []
+            assert (page.parent / target).exists(), (page.name, target)
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ]
+
+
+def test_the_example_files_apply_and_the_example_events_are_accepted(lab):
+    lab.write("view-line-numbers.yaml", blocks("docs/experiments.md", "yaml")[0])
+    for name, example in zip(("metrics", "prices"), blocks("docs/metrics.md", "yaml"), strict=True):
+        lab.write(f"{name}.yaml", example)
+    assert lab.apply().errors == []
+    lab.send(*json.loads(blocks("docs/http.md", "json")[0])["events"])
+    cost = lab.results("view-line-numbers").variants["no-numbers"].metrics["credits_per_task"].value
+    assert cost == pytest.approx((1000 * 2.4 + 17_000 * 0.24 + 160 * 12) / 1e4)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_readmes_first_experiment(tmp_path):
+    def shell(script):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.check_output(["bash", "-ec", script], text=True, env=os.environ | {"PATH": path})
+
+    set_up, use = (block for block in blocks("README.md", "sh") if "view-line-numbers" in block)
+    shell(set_up.replace("abplatform serve", ""))
+    with Server(tmp_path) as server:
+        shown = shell(use.replace("localhost:8000", server.url))
+    assert '"accepted":1' in shown
+    assert re.search(r"Cost per user-day .* 1\.05", shown)
