@@ -1,9 +1,6 @@
 """The events that clients send, and the checks that each passes before it is stored."""
 
 import json
-import math
-import re
-import unicodedata
 from collections.abc import Mapping
 from datetime import date
 from enum import IntEnum
@@ -22,9 +19,8 @@ from typing_extensions import TypedDict
 
 from abplatform import clock
 from abplatform.errors import InputError, quote, unknown
+from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, clean_text, scalar_text
 
-MAX_TEXT_LENGTH = 256
-MAX_ATTRIBUTES = 16
 MAX_TOKENS = 10**12
 MAX_CREDITS = 10**9
 MAX_VALUE = 10**12
@@ -37,6 +33,8 @@ EventType = Literal["model_call", "tool_call", "task", "signal", "exposure"]
 ToolKind = Literal["read", "edit", "shell", "search", "subagent"]
 EVENT_TYPES: tuple[str, ...] = get_args(EventType)
 TOOL_KINDS: tuple[str, ...] = get_args(ToolKind)
+# A signal of this name says whether a task succeeded, where the task itself could not.
+OUTCOME_SIGNAL = "task_success"
 TOKEN_FIELDS = (
     "input_tokens",
     "cache_read_tokens",
@@ -44,7 +42,6 @@ TOKEN_FIELDS = (
     "cache_write_1h_tokens",
     "output_tokens",
 )
-_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Grain(IntEnum):
@@ -107,31 +104,16 @@ class Exposure(NamedTuple):
     attributes: str | None = None
 
 
-def scalar_text(value: object) -> str | None:
-    """Spell a JSON scalar one way, so that 42, 42.0 and "42" are the same. None for all else."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int):
-        return str(value)
-    if isinstance(value, float) and math.isfinite(value):
-        return str(int(value)) if value.is_integer() else repr(value)
-    return None
+class SessionLink(NamedTuple):
+    """A sub-agent's own session belongs to the session that started it."""
+
+    user: str
+    child: str
+    parent: str
 
 
-def clean_text(value: object) -> str:
-    """Check an id or a label, and give it the one spelling under which it is stored."""
-    text = value if type(value) is str else None if isinstance(value, bool) else scalar_text(value)
-    if text is None:
-        raise InputError("must be text or a number")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise InputError(f"is longer than {MAX_TEXT_LENGTH} characters")
-    if not (text.isascii() and text.isprintable()):
-        if _UNSTORABLE.search(text):
-            raise InputError(f"{quote(text)} holds a control character")
-        text = unicodedata.normalize("NFC", text)
-    return text.strip()
+class NoUserError(InputError):
+    """Telemetry that does not say whose it is."""
 
 
 def _required_text(value: object) -> str:
@@ -205,7 +187,6 @@ class _SentEvent(TypedDict, total=False):
 
 
 EVENT_FIELDS = tuple(_SentEvent.__annotations__)
-EXPOSURE_CONTEXT = ("surface", "client", "client_version")
 _EXPOSURE_FIELDS = frozenset(("experiment", "run", "variant"))
 _USAGE_FIELDS = frozenset((*TOKEN_FIELDS, "credits"))
 _validate = TypeAdapter(_SentEvent).validator.validate_python

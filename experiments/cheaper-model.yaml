@@ -5,9 +5,12 @@ hypothesis: A smaller model does the same work for less.
 owner: developer-tools
 # start: 2026-09-01
 
+# Keyed by agent, for `abplatform run`. Each sets a default: a user's own --model still wins.
 variants:
-  control: {value: {model: claude-sonnet-4-6}}
-  small-model: {value: {model: claude-haiku-4-5}}
+  control:
+    value: {claude: {model: claude-sonnet-4-6}, copilot: {model: claude-sonnet-4.6}}
+  small-model:
+    value: {claude: {model: claude-haiku-4-5}, copilot: {model: claude-haiku-4.5}}
 
 primary: credits_per_user_day
 metrics: [credits_per_successful_task, model_calls_per_task]

@@ -25,6 +25,8 @@ def _own_folder_and_settings(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("ABPLATFORM_") and not name.startswith("ABPLATFORM_TEST_"):
             monkeypatch.delenv(name)
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.chdir(tmp_path)
 
 

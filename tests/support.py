@@ -1,7 +1,9 @@
 """Builders that the tests share."""
 
 import itertools
+import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -27,6 +29,7 @@ from abplatform.telemetry.tables.layout import ImportOptions
 ROOT = Path(__file__).parent.parent
 START = datetime(2025, 9, 1, tzinfo=UTC)
 on_both_databases = pytest.mark.parametrize("url", ["sqlite", "postgresql"], indirect=True)
+COMMAND = str(Path(sys.executable).with_name("abplatform"))
 _ids = itertools.count()
 
 
@@ -35,6 +38,17 @@ def shared(name):
     if not path.exists():
         pytest.skip(f"needs outside data that is not here: shared/{name}")
     return path
+
+
+def node_modules():
+    if not (folder := os.environ.get("ABPLATFORM_TEST_NODE_MODULES")):
+        pytest.skip("needs Node.js, typescript and @growthbook/growthbook: set ABPLATFORM_TEST_NODE_MODULES")
+    return Path(folder)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def at(hours=0):
@@ -146,16 +160,26 @@ class Lab:
     def key(self, role):
         return create_key(self.database, f"{role}-{next(_ids)}", role, now=clock.now())
 
+    def stored_bytes(self):
+        return b"".join(path.read_bytes() for path in self.root.glob("abplatform.db*"))
+
+    def events(self):
+        with self.database.read() as connection:
+            return connection.exec_driver_sql("SELECT * FROM events ORDER BY time, id").all()
+
+    def units(self, key="test"):
+        return {name: arm.units for name, arm in self.results(key).variants.items()}
+
     def bearer(self, role):
         return {"Authorization": f"Bearer {self.key(role)}"}
 
 
 class Server:
-    def __init__(self, directory, command="serve", program=(sys.executable, "-m", "abplatform")):
+    def __init__(self, directory, command="serve", program=(sys.executable, "-m", "abplatform"), port=0):
         self._log = directory / f"server-{next(_ids)}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*program, command, "--port", "0"], cwd=directory, stdout=log, stderr=log
+                [*program, command, "--port", str(port)], cwd=directory, stdout=log, stderr=log
             )
 
     def __enter__(self):

@@ -2,7 +2,7 @@ import pytest
 from support import call, exposure, instant, on_both_databases
 
 from abplatform import clock
-from abplatform.flags.evaluation import evaluate
+from abplatform.flags.publishing import flag_of
 from abplatform.store import history
 
 
@@ -85,7 +85,7 @@ def test_a_shipped_variant_can_be_stopped_and_its_file_still_applies(lab):
     lab.define(ship="new")
     lab.stop()
     run = lab.define(ship="new", owner="us")
-    assert evaluate(run, "u", {}, now=clock.now())[:3] == ("control", "control", "DISABLED")
+    assert flag_of(run).evaluate("u", {}, clock.now())[:3] == ("control", "control", "DISABLED")
 
 
 def test_ship_ends_the_analysis_for_good(lab):
@@ -133,3 +133,11 @@ def test_changes_and_stops_are_in_the_history(lab):
         "changed rollout (running)",
         "new: seen enough",
     ]
+
+
+def test_a_run_that_an_edit_ended_does_not_resume(lab):
+    lab.define()
+    lab.send(exposure("u", "new"))
+    lab.define(end="2025-09-05")
+    assert lab.define().state(clock.now()) == "ended"
+    assert "raise `run`" in lab.apply().outcomes["test"]

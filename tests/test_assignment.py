@@ -11,8 +11,9 @@ from support import shared
 from abplatform.config.experiment import BUCKETS, Experiment
 from abplatform.config.run import Run, Stop
 from abplatform.config.versions import in_range
-from abplatform.flags.buckets import bucket, bucket_ranges, planned_shares
-from abplatform.flags.evaluation import evaluate
+from abplatform.flags.buckets import bucket_ranges, planned_shares
+from abplatform.flags.hashing import bucket
+from abplatform.flags.publishing import flag_of
 
 USERS = [f"user-{n}" for n in range(20_000)]
 
@@ -25,8 +26,13 @@ def running(key="e", **keys):
     return Run(key, plan(**keys), starts_at=10)
 
 
+def evaluate(run, user, context, now):
+    return flag_of(run).evaluate(user, context, now)
+
+
 def enrolled(run):
-    answers = {user: evaluate(run, user, {}, now=20) for user in USERS}
+    flag = flag_of(run)
+    answers = {user: flag.evaluate(user, {}, 20) for user in USERS}
     return {user: answer.variant for user, answer in answers.items() if answer.reason == "SPLIT"}
 
 

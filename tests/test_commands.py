@@ -98,7 +98,5 @@ def test_bad_settings_get_a_message_that_holds_no_password(cli, monkeypatch, nam
 
 
 def test_help_loads_no_heavy_library():
-    script = (
-        "import sys, abplatform.cli; print({'numpy', 'sqlalchemy', 'fastapi', 'pydantic'} & set(sys.modules))"
-    )
+    script = "import sys, abplatform.cli.app; print({'numpy', 'sqlalchemy', 'fastapi', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

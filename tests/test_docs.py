@@ -13,7 +13,7 @@ import typer
 from support import ROOT, Server
 
 from abplatform.analysis.results import MetricResult, Results
-from abplatform.cli import app
+from abplatform.cli.app import app
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics
 from abplatform.config.settings import Settings
@@ -22,6 +22,13 @@ from abplatform.events import EVENT_FIELDS
 
 def text(page):
     return (ROOT / page).read_text(encoding="utf-8")
+
+
+def shell(script, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.check_output(
+        ["bash", "-ec", script], text=True, env=os.environ | {"PATH": path} | variables, timeout=120
+    )
 
 
 def blocks(page, language):
@@ -65,13 +72,34 @@ def test_the_example_files_apply_and_the_example_events_are_accepted(lab):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_readmes_first_experiment(tmp_path):
-    def shell(script):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return subprocess.check_output(["bash", "-ec", script], text=True, env=os.environ | {"PATH": path})
-
     set_up, use = (block for block in blocks("README.md", "sh") if "view-line-numbers" in block)
     shell(set_up.replace("abplatform serve", ""))
     with Server(tmp_path) as server:
         shown = shell(use.replace("localhost:8000", server.url))
     assert '"accepted":1' in shown
     assert re.search(r"Cost per user-day .* 1\.05", shown)
+
+
+def test_the_readmes_stock_agent_experiment(lab, server):
+    script = next(block for block in blocks("README.md", "sh") if "try-haiku" in block)
+    # Waits for the server to see the file, where a reader would have paused.
+    seen = "until abplatform results try-haiku >/dev/null 2>&1; do sleep 0.2; done; sleep 2"
+    shown = shell(
+        script.replace("http://localhost:8000", server.url).replace("sleep 2", seen), HOME=str(lab.root)
+    )
+    assert re.search(r"^claude --model (sonnet|haiku)$", shown, re.MULTILINE)
+
+
+def test_the_python_guide(lab, server):
+    lab.write(
+        "view-line-numbers.yaml",
+        "start: 2025-01-01\nvariants: {a: {value: {line_numbers: true}}, b: {value: {line_numbers: false}}}\nprimary: credits_per_task",
+    )
+    lab.apply()
+    server.evaluate(lab.bearer("client"), "u", "unknown")
+    stand_ins = "call_the_model = lambda view: {'model': 'gpt-4o', 'usage': {'prompt_tokens': 4000}}; apply_edit = tests_pass = lambda: True\n"
+    environment = os.environ | {"ABPLATFORM_URL": server.url, "ABPLATFORM_KEY": lab.key("client")}
+    subprocess.run(
+        [sys.executable, "-c", stand_ins + blocks("docs/python.md", "python")[0]], env=environment, check=True
+    )
+    assert (lab.usage()["credits"], [event.type for event in lab.events()][-1]) == (1, "task")

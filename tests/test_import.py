@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as arrow
 import pytest
 from pyarrow import parquet
-from support import call, exposure, on_both_databases
+from support import call, exposure, instant, on_both_databases
 
 from abplatform.errors import InputError
 from abplatform.store.opening import open_database
@@ -90,6 +90,9 @@ def test_a_dump_of_api_events_imports_as_those_events(lab):
             ':3: time: "02/13/2025" has its day and month in another order',
         ),
         ("user,time,credits\na,2025-09-01 10:00 CST,1\n", ':2: time: the zone name "CST"'),
+        ("user,time,credits\na,2025-09-01 10:00 +25:00,1\n", "is not a date"),
+        ("date,user,credits\n2025-09-01,a,1\n2025-09-01,Total,1\n", ":3: looks like a row of totals"),
+        ("user,time,credits\nNULL,2025-09-01,1\n", ":2: user: is required"),
         ("user,time,credits\na,10:22,1\n", ':2: time: "10:22" is not a date'),
         ("user,time,credits\na,45901.5,1\n", ':2: time: "45901.5" is a spreadsheet'),
         ("user,time,credits\na,0001-01-01,1\n", ":2: time: the year 1 is out of range"),
@@ -268,5 +271,84 @@ def test_times_with_no_offset_are_in_the_databases_zone(lab, url):
         ("03", 4),
     ]
     assert lab.usage(since=date(2025, 9, 2), until=date(2025, 9, 2))["credits"] == 1
-    with pytest.raises(InputError, match="holds daily totals"):
+    with pytest.raises(InputError, match="imports have read dates"):
         open_database(url, ZoneInfo("UTC"))
+
+
+def test_a_cumulative_export_does_not_enrol_an_earlier_runs_rows_in_the_next(lab):
+    lab.define(now=instant(0))
+    lab.define(now=instant(48), run=2)
+    text = "user,time,credits,variant\nold,2025-09-02T10:00Z,9,new\nboth,2025-09-02T10:00Z,9,control\nboth,2025-09-03T10:00Z,1,new\n"
+    lab.import_text(text, experiment="test")
+    assert ([arm.units for arm in lab.results().variants.values()], lab.value("credits_per_user_day")) == (
+        [0, 1],
+        1,
+    )
+
+
+def test_a_daily_total_does_not_reach_past_a_stop(lab):
+    lab.define()
+    lab.import_text("user,date,credits,variant\na,2025-09-01,3,new\na,2025-09-02,50,new\n", experiment="test")
+    lab.stop(now=instant(30))
+    assert lab.value("credits_per_user_day") == 3
+
+
+@on_both_databases
+def test_slices_of_one_daily_file_add_up_and_an_older_file_does_not_come_back(lab):
+    text = "date,user,repo,credits\n2025-09-01,u,a,10\n2025-09-01,u,b,5\n"
+    for where in ({"repo": ["a"]}, {"repo": ["b"]}, {}):
+        lab.import_text(text, where=where)
+    assert lab.usage()["credits"] == 15
+    lab.import_text("date,user,credits\n2025-09-01,u,40\n")
+    lab.import_text(text)
+    assert lab.usage()["credits"] == 40
+
+
+def test_a_date_column_of_midnights_is_daily(lab):
+    for credits in (10, 25):
+        lab.import_text(f"date,user,credits\n2025-09-01 00:00:00,u,{credits}\n")
+    assert (lab.usage()["credits"], lab.usage()["model_calls"]) == (25, None)
+
+
+@on_both_databases
+def test_replace_undoes_a_wrong_unit_whatever_the_rows_were_merged_with_or_filtered_by(lab):
+    first = "id,user,time,spend,team\ne1,u,2025-09-01T10:00Z,4,a\n"
+    both = first + "e2,u,2025-09-01T11:00Z,4,b\n"
+    options = {"columns": {"credits": "spend"}}
+    lab.import_text(first, **options)
+    lab.import_text(both, **options, cost_unit="usd", where={"team": ["a"]})
+    with pytest.raises(InputError, match="Pass --replace"):
+        lab.import_text(both, **options)
+    lab.import_text(both, **options, replace=True)
+    assert lab.usage()["credits"] == 8
+
+
+def test_replace_keeps_exposures_unless_it_enrols_again(lab):
+    lab.define()
+    text = "user,time,credits\nu,2025-09-01T10:00Z,4\n"
+    lab.import_text(text, experiment="test", constants={"variant": "control"})
+    lab.import_text(text, replace=True)
+    assert lab.results().variants["control"].units == 1
+    with pytest.raises(InputError, match="Pass --replace"):
+        lab.import_text(text, experiment="test", constants={"variant": "new"})
+    lab.import_text(text, experiment="test", constants={"variant": "new"}, replace=True)
+    assert [arm.units for arm in lab.results().variants.values()] == [0, 1]
+
+
+def test_row_numbers_are_not_taken_for_ids(lab):
+    lab.import_text("id,user,time,credits\n1,u,2025-09-01T10:00Z,4\n")
+    october = "id,user,time,credits\n1,u,2025-10-01T10:00Z,9\n"
+    with pytest.raises(InputError, match="pass --map id= to ignore it"):
+        lab.import_text(october)
+    lab.import_text(october, columns={"id": ""})
+    assert lab.usage()["credits"] == 13
+
+
+def test_a_parquet_column_of_nanoseconds_is_no_obstacle(lab):
+    columns = {"user": ["u"], "time": [datetime(2025, 9, 1, 10)], "credits": [1.5]}
+    columns |= {
+        name: arrow.array([1_500_000_123], kind("ns"))
+        for name, kind in (("a", arrow.duration), ("b", arrow.time64))
+    }
+    parquet.write_table(arrow.table(columns), lab.root / "usage.parquet")
+    assert lab.import_file(lab.root / "usage.parquet").new_events == 1

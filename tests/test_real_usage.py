@@ -6,7 +6,7 @@ import json
 import pytest
 from support import Server, on_both_databases, shared
 
-from abplatform.flags.buckets import bucket
+from abplatform.flags.hashing import bucket
 
 COPILOT = "data/copilot_requests/data_example.csv"
 

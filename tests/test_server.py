@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from support import Server, call, experiment_text, exposure, on_both_databases, shared, wait_for
 
 from abplatform import clock
-from abplatform.flags.buckets import bucket
+from abplatform.flags.hashing import bucket
 from abplatform.store.access import revoke_key
 
 IN_NEW = next(f"u{n}" for n in range(99) if bucket("test:1:", f"u{n}") >= 5000)

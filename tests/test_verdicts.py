@@ -323,3 +323,56 @@ def test_a_switch_looks_again_only_when_data_or_plan_has_changed(lab):
     assert [len(switch.check()), len(switch.check())] == [1, 0]
     lab.define(guardrails="{credits_per_user_day: 1%}")
     assert len(switch.check()) == 1
+
+
+def test_calls_with_no_input_count_are_unpriced_and_with_no_output_count_block_ship(lab):
+    def calls(**tokens):
+        return lambda user, n: [
+            call(user, model="gpt-4o", **{name: count + n for name, count in tokens.items()})
+        ]
+
+    lab.define()
+    new = compare(lab, calls(input_tokens=9000), calls(input_tokens=9000, output_tokens=900), users=100)
+    assert (new.metrics["credits_per_user_day"].direction, new.verdict) == ("better", "continue")
+    assert "100% in control and 0% in new" in lab.health()["uncounted_cost"].message
+    lab.send(call("new-0-0", model="gpt-4o", output_tokens=5))
+    assert lab.usage()["unpriced_calls"] == 1
+
+
+def test_cost_that_moves_to_a_client_with_no_tasks_is_not_a_saving_per_task(lab):
+    def split(own, moved):
+        return lambda user, n: [
+            call(user, client="cli", credits=own + n % 2),
+            call(user, client="worker", credits=moved),
+            event("task", user, client="cli"),
+        ]
+
+    lab.define(primary="credits_per_task")
+    new = compare(lab, split(7, 3.2), split(10, 0))
+    assert (new.metrics["credits_per_task"].direction, new.verdict) == ("better", "continue")
+    assert "some cost is not counted" in new.summary
+
+
+@pytest.mark.parametrize(
+    ("sessionless", "loses_tasks", "words"),
+    [(0, False, "Ship:"), (13, False, "some cost is not counted"), (0, True, "may be lost use")],
+)
+def test_false_savings_per_session(lab, sessionless, loses_tasks, words):
+    lab.define(unit="session", primary="credits_per_session")
+    events = []
+    for n in range(400):
+        is_new, place = n % 2, {"user": f"u{n % 7}", "session": f"s{n}"}
+        events += [
+            exposure(variant="new" if is_new else "control", **place),
+            call(credits=10 - 3 * is_new + n % 3, **place),
+        ]
+        events += [call(place["user"], credits=sessionless)] * is_new
+        events += [event("task", **place)] * (not (loses_tasks and n % 4 == 1))
+    lab.send(*events)
+    assert words in lab.results().variants["new"].summary
+
+
+def test_resending_one_stray_exposure_does_not_block_ship(lab):
+    lab.define()
+    lab.rejections([exposure("stray", "neww")] * 50)
+    assert compare(lab, work(0.8, success=None), work(success=None)).verdict == "ship"

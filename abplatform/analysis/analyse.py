@@ -9,6 +9,7 @@ from abplatform.analysis.comparison import Comparison, primaries_shown_better
 from abplatform.analysis.results import (
     ControlResult,
     Health,
+    IntendedModel,
     MetricInfo,
     MetricResult,
     Results,
@@ -20,10 +21,12 @@ from abplatform.analysis.results import (
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.verdict import decide
 from abplatform.analysis.wording import label
+from abplatform.config.agents import intended_models
 from abplatform.config.run import Run
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
 from abplatform.store.ingest import unknown_variant_rejections
+from abplatform.store.measures import CALLS
 from abplatform.store.totals import load_totals
 
 ALWAYS_SHOWN = ("credits_per_user_day", "credits_per_active_hour")
@@ -51,7 +54,11 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
 
     control = {name: _plain_value(latest, name, plan.control) for name in metrics}
     variants: dict[str, VariantResult | ControlResult] = {
-        plan.control: ControlResult(units=latest.size(plan.control), metrics=control)
+        plan.control: ControlResult(
+            units=latest.size(plan.control),
+            intended_model=_intended_model(latest, plan.control),
+            metrics=control,
+        )
     }
     for comparison in comparisons:
         checks = _health(comparison.snapshot, [plan.control, comparison.variant], rejected)
@@ -86,6 +93,7 @@ def _health(snapshot: Snapshot, arms: list[str], rejected: tuple[int, str]) -> l
     return [
         health.sample_ratio(snapshot),
         health.unpriced_calls(snapshot, arms),
+        health.uncounted_cost(snapshot, arms),
         health.two_variants(snapshot),
         health.unknown_variants(snapshot, *rejected),
     ]
@@ -114,6 +122,14 @@ def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:
                 is_proportion=metric.is_proportion,
             )
     return shown
+
+
+def _intended_model(snapshot: Snapshot, variant: str) -> IntendedModel | None:
+    if (on_it := snapshot.totals.on_intended_model.get(variant)) is None:
+        return None
+    calls = snapshot.total(CALLS, variant)
+    share = snapshot.total(on_it, variant) / calls if calls else None
+    return IntendedModel(names=intended_models(snapshot.run.values[variant]), share_of_calls=share)
 
 
 def _plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
@@ -146,6 +162,7 @@ def _variant(
     stop = comparison.run.stops.get(comparison.variant)
     return VariantResult(
         units=comparison.snapshot.size(comparison.variant),
+        intended_model=_intended_model(comparison.snapshot, comparison.variant),
         metrics={name: _compared_value(comparison, name) for name in metrics},
         stopped=stop is not None,
         verdict=verdict,

@@ -21,7 +21,7 @@ class Comparison:
     def __init__(self, snapshot: Snapshot, variant: str, *, now: int) -> None:
         self.snapshot, self.variant, self.run = snapshot, variant, snapshot.run
         cutoff = snapshot.cutoff
-        self.is_over = self.run.closed_at is not None or (cutoff is not None and cutoff <= now)
+        self.is_over = self.run.closed_at is not None or bool(self.run.starts_at and cutoff and cutoff <= now)
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
         self._tests: dict[str, RatioTest] = {}
 

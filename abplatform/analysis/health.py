@@ -6,15 +6,24 @@ import numpy as np
 
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import MAX_UNPRICED_SHARE, Snapshot
-from abplatform.analysis.wording import listed, percent
+from abplatform.analysis.wording import in_sentence, listed, percent
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sample_ratio import is_mismatch
 from abplatform.stats.sequential import Mask, boundary
-from abplatform.store.measures import UNITS, UNPRICED_ROWS, USAGE_ROWS
+from abplatform.store.measures import (
+    CREDITS,
+    UNITS,
+    UNPRICED_ROWS,
+    USAGE_ROWS,
+    WITH_INPUT,
+    WITH_OUTPUT,
+    Measure,
+)
 
 # A stray unit is shown; more than this share of them is a fault of the set-up.
 MAX_STRAY_SHARE = 0.01
 LOST_USAGE_ALPHA = 0.001
+UNCOUNTED_COST_ALPHA = 0.01
 
 
 def sample_ratio(snapshot: Snapshot) -> Health:
@@ -66,6 +75,37 @@ def unpriced_calls(snapshot: Snapshot, arms: list[str]) -> Health:
     )
 
 
+def uncounted_cost(snapshot: Snapshot, arms: list[str]) -> Health:
+    """Cost that a metric cannot see must not pass for a saving."""
+    run = snapshot.run
+    problems = []
+    if (share := snapshot.totals.sessionless_share) > MAX_STRAY_SHARE:
+        problems.append(f"{percent(share)} of these users' cost names no session, so no arm counts it.")
+    parts = [("The share of calls that report their output tokens", WITH_OUTPUT, WITH_INPUT)]
+    for metric in dict.fromkeys((run.plan.primary, *snapshot.margins)):
+        if (counted := snapshot.totals.ratios[metric].numerator).field == "credits" and not counted.where:
+            parts.append((f"The share of cost that counts in {in_sentence(run, metric)}", counted, CREDITS))
+    for what, part, whole in parts:
+        if part in snapshot.totals.columns and any(
+            _share_differs(snapshot, part, whole, arm) for arm in arms[1:]
+        ):
+            shares = (
+                f"{percent(snapshot.total(part, a) / (snapshot.total(whole, a) or 1))} in {a}" for a in arms
+            )
+            problems.append(f"{what} differs: {listed(shares)}.")
+    if not problems:
+        return Health(check="uncounted_cost", ok=True, message="No arm has cost that the metrics miss.")
+    message = f"{' '.join(problems)} Send every call with its session, its client and all its tokens."
+    return Health(check="uncounted_cost", ok=False, message=message, consequence="blocks_ship")
+
+
+def _share_differs(snapshot: Snapshot, part: Measure, whole: Measure, variant: str) -> bool:
+    sample = snapshot.sample_of(part, whole, variant)
+    return part != whole and abs(RatioTest(sample).z(1)) > boundary(
+        UNCOUNTED_COST_ALPHA / 2, sample.information
+    )
+
+
 def two_variants(snapshot: Snapshot) -> Health:
     count = int(snapshot.totals.in_two_variants.sum())
     if not count:
@@ -82,9 +122,7 @@ def two_variants(snapshot: Snapshot) -> Health:
 def unknown_variants(snapshot: Snapshot, count: int, last_reason: str) -> Health:
     if not count:
         return Health(check="unknown_variants", ok=True, message="Every exposure named one of the variants.")
-    message = (
-        f"Exposures rejected for a variant that the file does not have: {count:,}. The last: {last_reason}"
-    )
+    message = f"Users exposed to a variant that the file does not have: {count:,}. The last: {last_reason}"
     return _strays(snapshot, "unknown_variants", count, message)
 
 

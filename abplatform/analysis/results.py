@@ -56,8 +56,16 @@ class StopResult(_Part):
     evidence: dict[str, Any] | None
 
 
+class IntendedModel(_Part):
+    """A variant only sets a default, and results count everybody who was assigned to it."""
+
+    names: list[str]
+    share_of_calls: float | None
+
+
 class ControlResult(_Part):
     units: int
+    intended_model: IntendedModel | None
     metrics: dict[str, MetricResult]
 
 

@@ -19,11 +19,19 @@ class Trap(NamedTuple):
 
 
 def lost_use(comparison: Comparison) -> Trap | None:
-    for metric in USE_METRICS:
-        if metric in comparison.run.metrics and comparison.gain(metric) < -MOVED:
-            fall = change(
-                in_sentence(comparison.run, metric), comparison.estimate(metric), with_interval=False
-            )
+    run = comparison.run
+    tests = {
+        in_sentence(run, m): comparison.test(m)
+        for m in USE_METRICS
+        if m in run.metrics and not comparison.why_unknown(m)
+    }
+    if run.plan.unit == "session":
+        tests["the count of tasks per session"] = RatioTest(
+            comparison.snapshot.sample_of(TASKS, UNITS, comparison.variant)
+        )
+    for subject, test in tests.items():
+        if not test.too_little_data() and test.z(1) < -MOVED:
+            fall = change(subject, test.estimate(MOVED), with_interval=False)
             return Trap(f"{fall}, so any saving may be lost use", blocks_ship=True)
     return None
 

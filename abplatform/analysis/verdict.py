@@ -11,6 +11,7 @@ from abplatform.stats.sequential import single_look_boundary
 POWER_Z = single_look_boundary(0.20)  # for an 80% chance of settling what is open
 _HEALTH_PROBLEMS = {
     "unpriced_calls": "too many calls have no known price",
+    "uncounted_cost": "some cost is not counted",
     "two_variants": "too many units were seen in two variants",
     "unknown_variants": "too many exposures name an unknown variant",
 }

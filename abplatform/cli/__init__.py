@@ -3,35 +3,21 @@
 import io
 import sys
 
-import typer
-
-from abplatform.cli import data, experiments, keys, serving
 from abplatform.errors import InputError, UnavailableError
-
-app = typer.Typer(
-    help="Online A/B tests for AI coding agents.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(serving.demo)
-app.command()(experiments.init)
-app.command()(serving.serve)
-app.command()(experiments.apply)
-app.command("import")(data.import_file)
-app.command()(data.usage)
-app.command()(experiments.results)
-app.command()(experiments.check)
-app.command()(experiments.stop)
-app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="abplatform")
+        if sys.argv[1:3] == ["run", "--"]:  # every start of an agent waits for this, so it skips Typer
+            from abplatform.client.launcher import run
+
+            run(sys.argv[3:])
+        else:
+            from abplatform.cli.app import app
+
+            app(prog_name="abplatform")
     except InputError as error:
         sys.exit(str(error))
     except UnavailableError as error:

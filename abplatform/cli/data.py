@@ -161,5 +161,7 @@ def _account(imported: "Imported") -> "Iterator[str]":
         yield f"Replaced {imported.replaced_events:,} events of earlier imports."
     if imported.exposed_units or "variant" in layout.fields:
         yield f"Exposed units: {imported.exposed_units:,}" + (
-            "." if imported.exposed_units else ". Rows enrol only with --experiment, and from its start on."
+            "."
+            if imported.exposed_units
+            else ". Rows enrol only with --experiment, from when its latest run began."
         )

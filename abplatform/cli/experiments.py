@@ -110,7 +110,7 @@ def stop(
         stopped = stop_by_hand(database, key, variant, reason=reason, actor=context.actor(), now=clock.now())
     for name, is_new in stopped.items():
         outcome = (
-            "stopped. Its users get the control from their next evaluation"
+            "stopped. Its users get the control now, or under `abplatform run` at their next launch"
             if is_new
             else "was stopped already"
         )

@@ -25,7 +25,7 @@ credits_per_task:
 credits_per_successful_task:
   label: Cost per successful task
   numerator: credits
-  denominator: {count: events, where: {type: task, ok: true}}
+  denominator: {count: events, where: {outcome: true}}
   better: lower
 
 prompt_tokens_per_session:
@@ -50,8 +50,8 @@ seconds_per_task:
   better: lower
 
 task_success_rate:
-  numerator: {count: events, where: {type: task, ok: true}}
-  denominator: {count: ok, where: {type: task}}
+  numerator: {count: events, where: {outcome: true}}
+  denominator: {count: outcome}
   better: higher
 
 edit_failure_rate:

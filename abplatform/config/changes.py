@@ -62,7 +62,10 @@ def edited(stored: Run, wanted: Run, *, has_exposures: bool, now: int) -> Run:
         raise PlacedError(f"run {run.number} {why}, so {what}. {advice}", *place)
     return replace(
         run,
-        closed_at=stored.closed_at or run.closed_at,
+        # An end moved into the past takes the variants away now, and that cannot be undone either.
+        closed_at=stored.closed_at
+        or run.closed_at
+        or (now if stored.is_enrolling(now) > run.is_enrolling(now) else None),
         plan_edited=stored.plan_edited or _deciding_parts(stored) != _deciding_parts(run),
     )
 

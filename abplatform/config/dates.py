@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 from dateutil import parser
@@ -68,7 +68,7 @@ def _parse_spelled_out(text: str, order: Callable[[str], DateOrder]) -> date:
         parser.parse(_NAMED_OFFSET.sub("", text), default=default, tzinfos=_offset_only)
         for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
     )
-    if early.date() != late.date():
+    if early.date() != late.date() or abs(early.utcoffset() or timedelta()) >= timedelta(days=1):
         raise ValueError(text)
     moment: date = early if early == late else early.date()
     return moment

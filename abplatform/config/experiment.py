@@ -1,6 +1,7 @@
 """The experiment file."""
 
 import json
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -46,6 +47,10 @@ def _condition(given: object) -> list[str] | str:
     if isinstance(given, str) and looks_like_range(given.strip()):
         parse_range(given)
         return given
+    if isinstance(given, str) and re.search(r",|^v?[\d.]+\.[x*]$", given):
+        raise InputError(
+            f'{quote(given)} would be one value. Write a list, like [cli, app], or a range, like ">=1 <2"'
+        )
     values = as_list(given)
     if not values or not all(isinstance(value, str) for value in values):
         raise InputError('must be a list of values, like [cli, app], or a version range, like ">=1.2 <2"')

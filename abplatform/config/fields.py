@@ -17,7 +17,7 @@ from pydantic import (
 
 from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
 from abplatform.errors import InputError, quote, unknown
-from abplatform.events import clean_text
+from abplatform.text import clean_text
 
 Place = tuple[str | int, ...]
 SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}

@@ -9,14 +9,15 @@ from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, field_
 from abplatform.config.fields import SCALAR_SCHEMA, Definition, Name, PlacedError, Prose, as_list, keyword
 from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError, closest, quote, unknown
-from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, TOOL_KINDS, clean_text
+from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, TOOL_KINDS
+from abplatform.text import clean_text
 
 NamedTotal = Literal["users", "user_days", "active_hours", "sessions", "tasks", "model_calls", "credits"]
 NAMED_TOTALS: tuple[str, ...] = get_args(NamedTotal)
 SUMMED_FIELDS = ("credits", *TOKEN_FIELDS, "duration_ms", "seconds", "value")
-COUNTED_FIELDS = ("events", "ok", *SUMMED_FIELDS)
+COUNTED_FIELDS = ("events", "ok", "outcome", *SUMMED_FIELDS)
 FILTERED_FIELDS = (
-    *("type", "name", "kind", "ok", "value", "model", "provider"),
+    *("type", "name", "kind", "ok", "outcome", "value", "model", "provider"),
     *("surface", "client", "client_version", "user", "session", "task"),
 )
 ATTRIBUTE_PREFIX = "attributes."
@@ -24,6 +25,7 @@ _CLOSED_FIELDS = {
     "type": [name for name in EVENT_TYPES if name != "exposure"],
     "kind": list(TOOL_KINDS),
     "ok": ["true", "false"],
+    "outcome": ["true", "false"],
 }
 
 _Values = Annotated[

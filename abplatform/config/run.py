@@ -78,9 +78,9 @@ class Run:
 
 
 class UnknownVariantError(InputError):
-    def __init__(self, run: Run, variant: str) -> None:
-        super().__init__(unknown("variant", variant, run.plan.variants))
-        self.run = run
+    def __init__(self, run: Run, exposure: Exposure) -> None:
+        super().__init__(unknown("variant", exposure.variant, run.plan.variants))
+        self.run, self.user = run, exposure.user
 
 
 def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]]) -> Exposure:
@@ -96,7 +96,7 @@ def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]])
         raise InputError(f"run: {runs[-1].key} has no run {exposure.run}; its latest is {runs[-1].number}")
 
     if exposure.variant not in run.plan.variants:
-        raise UnknownVariantError(run, exposure.variant)
+        raise UnknownVariantError(run, exposure)
     if run.starts_at is None:
         raise InputError(f"{run.key} is a draft: it enrols nobody until its file has a start")
     if exposure.time < run.starts_at:

@@ -33,12 +33,19 @@ def in_range(version: str, bounds: str) -> bool:
     )
 
 
+def bounds_as_written(text: str) -> list[tuple[str, str]]:
+    return _BOUND.findall(text)
+
+
 @lru_cache(maxsize=1024)
 def parse_range(text: str) -> list[tuple[str, Version]]:
-    found = _BOUND.findall(text)
+    found = bounds_as_written(text)
     bounds = [(sign, version) for sign, number in found if (version := _parse_version(number))]
     if not bounds or len(bounds) < len(found) or _BOUND.sub("", text).strip():
         raise InputError(f'{quote(text)} is not a version range. Write it like ">=1.2 <2"')
+    lowest, highest = ([version for sign, version in bounds if sign[0] == side] for side in "><")
+    if lowest and highest and max(lowest) > min(highest):
+        raise InputError(f"no version is in the range {quote(text)}")
     return bounds
 
 

@@ -1,26 +1,10 @@
-"""The hash that places a unit in a bucket, and the buckets that each variant owns."""
+"""The buckets that each variant owns."""
 
 import math
-import struct
 from fractions import Fraction
 from functools import lru_cache
 
 from abplatform.config.experiment import BUCKETS, Experiment
-
-
-def bucket(seed: str, unit_id: str) -> int:
-    """GrowthBook's hash version 2, so that its SDKs agree with ours. Changing it moves real users."""
-    return _fnv1a32(str(_fnv1a32(seed + unit_id))) % BUCKETS
-
-
-def _fnv1a32(text: str) -> int:
-    # JavaScript hashes UTF-16 code units, which for ASCII are the bytes.
-    wide = b"" if text.isascii() else text.encode("utf-16-le")
-    code_units = struct.unpack(f"<{len(wide) // 2}H", wide) if wide else text.encode()
-    state = 0x811C9DC5
-    for code_unit in code_units:
-        state = ((state ^ code_unit) * 0x01000193) & 0xFFFFFFFF
-    return state
 
 
 def bucket_ranges(plan: Experiment) -> dict[str, range]:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from abplatform.analysis.results import MetricInfo, MetricResult, Results, VariantResult
-from abplatform.analysis.wording import figure, interval, percent, signed_percent
+from abplatform.analysis.wording import figure, interval, listed, percent, signed_percent
 
 Tone = Literal["good", "bad", "warn", "plain"]
 
@@ -36,6 +36,16 @@ class ScoreRow(NamedTuple):
 
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
     return [_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
+
+
+def model_note(results: Results) -> str:
+    """How far each arm really used the model that its variant names."""
+    shares = [
+        f"{percent(model.share_of_calls)} in {name} ({' or '.join(model.names)})"
+        for name, arm in results.variants.items()
+        if (model := arm.intended_model) and model.share_of_calls is not None
+    ]
+    return f"Calls on the intended model: {listed(shares)}." if shares else ""
 
 
 def method_note(results: Results) -> str:

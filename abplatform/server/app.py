@@ -11,11 +11,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from abplatform.errors import InputError, NotFoundError, UnavailableError
-from abplatform.server import api, ofrep, pages, sign_in
+from abplatform.server import api, flag_feeds, ofrep, otlp, pages, sign_in
 from abplatform.server.services import Services
 from abplatform.server.templates import page
 
-_API_PATHS = ("/api/", "/v1/", "/ofrep/")
+_API_PATHS = ("/api/", "/v1/", "/ofrep/", "/sub/")
 logger = logging.getLogger(__name__)
 
 
@@ -23,7 +23,7 @@ def create_app(services: Services) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     app.state.services = services
-    for router in (ofrep.router, api.router, pages.router, sign_in.router):
+    for router in (ofrep.router, api.router, otlp.router, flag_feeds.router, pages.router, sign_in.router):
         app.include_router(router)
 
     @app.get("/static/plotly.min.js")
@@ -58,6 +58,8 @@ def create_app(services: Services) -> FastAPI:
 def _problem(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
+    if request.url.path in otlp.PATHS:
+        return otlp.error_response(request, status, message, headers)
     if request.url.path.startswith(_API_PATHS):
         return JSONResponse({"error": message}, status, headers)
     if status == 401:

@@ -1,9 +1,12 @@
 """What the server keeps in memory, so that flags and keys need no query."""
 
+import json
 import threading
 
 from abplatform import clock
-from abplatform.config.run import Run
+from abplatform.flags import growthbook
+from abplatform.flags.flag import Flag
+from abplatform.flags.publishing import flag_of
 from abplatform.store import access, shared_settings
 from abplatform.store.database import Database
 from abplatform.store.ingest import ingest
@@ -15,21 +18,38 @@ EXPOSURES_PER_WRITE = 5000
 
 
 class Catalogue:
-    """The latest runs and the live keys."""
+    """The flags and the live keys."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._revision: str | None = None
+        self._published: object = None
         self._lock = threading.Lock()
-        self.runs: dict[str, Run] = {}
+        self.flags: dict[str, Flag] = {}
         self.keys: dict[str, access.Key] = {}
+        self.flags_json = self.features_json = ""
         self.refresh()
 
     def refresh(self) -> None:
-        with self._lock, self._database.read() as connection:
+        with self._lock:
+            try:
+                self._load_if_changed()
+            finally:  # a start or an end passes during an outage too
+                self._publish(clock.now())
+
+    def _load_if_changed(self) -> None:
+        with self._database.read() as connection:
             if (revision := shared_settings.read(connection, "revision")) != self._revision:
-                self.runs, self.keys = latest_runs(connection), access.live_keys(connection)
+                self.flags = {key: flag_of(run) for key, run in latest_runs(connection).items()}
+                self.keys = access.live_keys(connection)
                 self._revision = revision
+
+    def _publish(self, now: int) -> None:
+        flags = self.flags.values()
+        if (state := (self._revision, [flag.is_enrolling(now) for flag in flags])) != self._published:
+            self.flags_json = json.dumps({"flags": [flag.document for flag in flags]})
+            self.features_json = json.dumps(growthbook.features(flags, now))
+            self._published = state
 
 
 class ExposureLog:

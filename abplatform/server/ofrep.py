@@ -10,13 +10,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from abplatform import clock
-from abplatform.config.run import Run
 from abplatform.errors import InputError, UnavailableError, quote
-from abplatform.events import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, clean_text, scalar_text
-from abplatform.flags.evaluation import Answer, evaluate
+from abplatform.flags.flag import Answer, Flag
 from abplatform.server.auth import may_evaluate
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served
+from abplatform.text import clean_text, scalar_text
 
 MAX_BODY_BYTES = 64 * 1024
 
@@ -38,30 +37,31 @@ class _Context(NamedTuple):
     session: str | None
     attributes: Mapping[str, object]
 
-    def answer(self, run: Run, now: int) -> Answer:
-        return evaluate(run, self.user if run.plan.unit == "user" else self.session, self.attributes, now=now)
+    def answer(self, flag: Flag, now: int) -> Answer:
+        return flag.evaluate(self.user if flag.unit == "user" else self.session, self.attributes, now)
 
 
 @router.post("/flags/{key}")
 async def evaluate_flag(key: str, request: Request, services: Served) -> Response:
     context = await _read_context(request)
-    if key not in services.catalogue.runs:
+    if key not in services.catalogue.flags:
         with suppress(UnavailableError):
             await run_in_threadpool(services.catalogue.refresh)  # it may have been applied a moment ago
-    if (run := services.catalogue.runs.get(key)) is None:
+    if (flag := services.catalogue.flags.get(key)) is None:
         raise OfrepError("FLAG_NOT_FOUND", f"No experiment is named {quote(key)}.", 404)
     now = clock.now()
-    answer = context.answer(run, now)
+    answer = context.answer(flag, now)
     if answer.reason == "SPLIT":
-        services.exposures.add(_exposure(run, answer, context, now))
-    return JSONResponse(_evaluation(run, answer))
+        exposure = flag.exposure(answer, context.user, context.session, context.attributes)
+        services.exposures.add(exposure | {"id": "evaluation", "time": clock.to_datetime(now)})
+    return JSONResponse(_evaluation(flag, answer))
 
 
 @router.post("/flags")
 async def evaluate_all_flags(request: Request, services: Served) -> Response:
     """Exposes nobody: the client has fetched every flag and may use none."""
     context, now = await _read_context(request), clock.now()
-    flags = [_evaluation(run, context.answer(run, now)) for run in services.catalogue.runs.values()]
+    flags = [_evaluation(flag, context.answer(flag, now)) for flag in services.catalogue.flags.values()]
     response = JSONResponse({"flags": flags})
     # From the answer itself, so that another context can never be told "not modified" wrongly.
     etag = f'"{hashlib.blake2b(response.body, digest_size=12).hexdigest()}"'
@@ -80,40 +80,24 @@ async def _read_context(request: Request) -> _Context:
         raise OfrepError("INVALID_CONTEXT", 'The body must be like {"context": {"targetingKey": "user id"}}.')
     if (user := _id(context, "targetingKey")) is None:
         raise OfrepError("TARGETING_KEY_MISSING", "The context needs a targetingKey: the user's id.")
-    return _Context(user, _id(context, "session"), {"user": user} | context)
+    return _Context(user, _id(context, "session"), context | {"user": user})
 
 
 def _id(context: Mapping[str, object], name: str) -> str | None:
+    """The id as it was sent, which is what other SDKs hash."""
     try:
-        return None if context.get(name) is None else clean_text(context[name]) or None
+        return (
+            None if context.get(name) is None or not clean_text(context[name]) else scalar_text(context[name])
+        )
     except InputError as error:
         raise OfrepError("INVALID_CONTEXT", f"{name} {error}.") from None
 
 
-def _evaluation(run: Run, answer: Answer) -> dict[str, Any]:
+def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
     return {
-        "key": run.key,
+        "key": flag.key,
         "value": answer.value,
         "variant": answer.variant,
         "reason": answer.reason,
-        "metadata": {"run": run.number, "why": answer.why},
-    }
-
-
-def _exposure(run: Run, answer: Answer, context: _Context, now: int) -> dict[str, object]:
-    # A context can hold anything, so only what the platform or this experiment asks about is kept.
-    attributes = {}
-    for name in [*EXPOSURE_CONTEXT, *run.plan.targeting][:MAX_ATTRIBUTES]:
-        with suppress(InputError):
-            attributes[name] = clean_text(scalar_text(context.attributes.get(name)))
-    return {
-        "id": "evaluation",
-        "type": "exposure",
-        "time": clock.to_datetime(now),
-        "user": context.user,
-        "session": context.session if run.plan.unit == "session" else None,
-        "experiment": run.key,
-        "run": run.number,
-        "variant": answer.variant,
-        "attributes": attributes,
+        "metadata": {"run": flag.run, "why": answer.why},
     }

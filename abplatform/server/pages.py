@@ -11,6 +11,8 @@ from abplatform.server.auth import may_read
 from abplatform.server.services import Served
 from abplatform.server.templates import page
 from abplatform.store import history, shared_settings
+from abplatform.store.ingest import all_rejections
+from abplatform.store.reports import types_by_client
 from abplatform.store.runs import latest_runs, load_runs
 
 LIST_MAY_LAG = 5 * clock.SECOND
@@ -45,3 +47,14 @@ def experiment_page(key: str, services: Served, run: Annotated[int | None, Query
         charts={name: figure and figure.to_json() for name, figure in figures.items()},
         history=[(clock.describe(entry.at, zone), entry) for entry in reversed(entries)],
     )
+
+
+@router.get("/status")
+def status_page(services: Served) -> Response:
+    with services.database.read() as connection:
+        zone = shared_settings.time_zone(connection)
+        rejections = [
+            (cause, n, clock.describe(at, zone), why) for cause, n, at, why in all_rejections(connection)
+        ]
+        clients, simulated = types_by_client(connection), shared_settings.is_simulated(connection)
+    return page("status.html", rejections=rejections, clients=clients, simulated=simulated)

@@ -1,5 +1,6 @@
 """What routes work with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from abplatform.store.runs import find_run
 @dataclass
 class Services:
     database: Database
+    is_closing: Callable[[], bool] = lambda: False
     file_errors: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,6 @@
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -43,12 +42,15 @@ def serve(
     on_ready: Callable[[], None],
 ) -> None:
     services = Services(database)
-    # No access log: it would hold sign-in links.
+    # No access log: it would hold sign-in links and flags keys.
     config = uvicorn.Config(
         create_app(services), log_level="warning", access_log=False, timeout_graceful_shutdown=10
     )
-    # Uvicorn raises the signal again once it has stopped, and waiting exposures must still be written.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), background_work(services, directory, check_seconds):
+    server = uvicorn.Server(config)
+    services.is_closing = lambda: server.should_exit
+    # Not an exception: one could be lost during start-up, and waiting exposures must still be written.
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: setattr(server, "should_exit", True))
+    with background_work(services, directory, check_seconds):
         on_ready()
-        uvicorn.Server(config).run([listener])
+        server.run([listener])

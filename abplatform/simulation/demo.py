@@ -1,5 +1,6 @@
 """The demo's story: the example experiments on a simulated team, four finished and one under way."""
 
+import re
 import time
 from collections.abc import Iterable
 from itertools import islice
@@ -9,7 +10,7 @@ from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.config.starter import example_text
 from abplatform.errors import InputError
-from abplatform.simulation.agent import PRICE_FILE, Harness
+from abplatform.simulation.agent import LARGE_MODEL, PRICE_FILE, SMALL_MODEL, Harness
 from abplatform.simulation.team import Session, Team
 from abplatform.simulation.traffic import Truth, traffic
 from abplatform.store import shared_settings
@@ -37,6 +38,10 @@ TRUTH: Truth = {
 }
 
 
+def with_simulated_models(example: str) -> str:
+    return re.sub(r"claude-sonnet[\w.-]*", LARGE_MODEL, re.sub(r"claude-haiku[\w.-]*", SMALL_MODEL, example))
+
+
 class Demo:
     def __init__(self, database: Database, directory: Path, *, now: int) -> None:
         self._database, self._directory = database, directory
@@ -55,7 +60,7 @@ class Demo:
             dates = "".join(
                 f"{name}: {clock.to_datetime(self._midnight(day)).date()}\n" for name, day in days.items()
             )
-            files[f"{key}.yaml"] = example_text(f"{key}.yaml") + dates
+            files[f"{key}.yaml"] = with_simulated_models(example_text(f"{key}.yaml")) + dates
         for name, text in files.items():
             (self._directory / name).write_text(text, encoding="utf-8")
         if errors := apply(self._database, self._directory, actor="demo", now=clock.now()).errors:

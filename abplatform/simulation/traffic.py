@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from abplatform import clock
 from abplatform.config.run import Run
-from abplatform.flags.evaluation import evaluate
+from abplatform.flags.publishing import flag_of
 from abplatform.simulation.agent import Harness, SentEvent, session_events
 from abplatform.simulation.team import Session
 
@@ -14,24 +14,16 @@ Truth = Mapping[str, Mapping[str, Harness]]
 
 def traffic(sessions: Iterable[Session], runs: Sequence[Run], truth: Truth) -> Iterator[SentEvent]:
     exposed: set[tuple[str, str]] = set()
+    flags = [flag_of(run) for run in runs]
     for session in sessions:
         harness = Harness()
-        for run in runs:
-            unit = session.user if run.plan.unit == "user" else session.id
-            answer = evaluate(run, unit, {"surface": session.surface}, now=session.starts_at)
-            if change := truth.get(run.key, {}).get(answer.variant):
+        for flag in flags:
+            unit = session.user if flag.unit == "user" else session.id
+            answer = flag.evaluate(unit, {"surface": session.surface}, session.starts_at)
+            if change := truth.get(flag.key, {}).get(answer.variant):
                 harness *= change
-            if answer.reason == "SPLIT" and (run.key, unit) not in exposed:
-                exposed.add((run.key, unit))
-                yield {
-                    "id": f"{session.id}x{run.key}",
-                    "type": "exposure",
-                    "time": clock.to_datetime(session.starts_at).isoformat(),
-                    "user": session.user,
-                    "session": session.id,
-                    "surface": session.surface,
-                    "experiment": run.key,
-                    "run": run.number,
-                    "variant": answer.variant,
-                }
+            if answer.reason == "SPLIT" and (flag.key, unit) not in exposed:
+                exposed.add((flag.key, unit))
+                stamp = {"id": flag.key, "time": clock.to_datetime(session.starts_at).isoformat()}
+                yield flag.exposure(answer, session.user, session.id, {"surface": session.surface}) | stamp
         yield from session_events(session, harness)

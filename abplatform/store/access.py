@@ -8,10 +8,10 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from abplatform import clock
 from abplatform.errors import InputError, NotFoundError, quote, unknown
-from abplatform.events import clean_text
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
 from abplatform.store.schema import keys, passes
+from abplatform.text import clean_text
 
 Role = Literal["flags", "client", "viewer", "admin"]
 LINK_LIFETIME = clock.DAY

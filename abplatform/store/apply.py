@@ -92,7 +92,11 @@ def _apply_experiment(
     before, after = _parts(stored), _parts(run)
     if changed := [name for name in after if after[name] != before[name]]:
         return _save(connection, run, f"changed {', '.join(changed)} ({run.state(now)})", actor, now)
-    return UNCHANGED
+    return (
+        f"{UNCHANGED}, and over for good: raise `run` to start afresh"
+        if run.closed_at and not run.shipped
+        else UNCHANGED
+    )
 
 
 def _parts(run: Run) -> Mapping[str, object]:

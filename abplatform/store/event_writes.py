@@ -46,7 +46,7 @@ def write_usage(
         touched += [(exposure.user, exposure.time) for exposure in exposures]
 
     touch_days(connection, touched, shared_settings.time_zone(connection))
-    _widen_sessions(connection, changed)
+    widen_sessions(connection, changed)
     note_reports(connection, changed)
     return new
 
@@ -87,7 +87,7 @@ def _write_exposures(connection: Connection, exposures: Iterable[Exposure], sour
     )
 
 
-def _widen_sessions(connection: Connection, changed: Iterable[Event]) -> None:
+def widen_sessions(connection: Connection, changed: Iterable[Event]) -> None:
     times: dict[tuple[str, str], list[int]] = {}
     for event in changed:
         if event.session is not None:

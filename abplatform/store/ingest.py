@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from abplatform.config.run import Run, UnknownVariantError, place_exposure
 from abplatform.errors import InputError
-from abplatform.events import EVENT_FIELDS, Event, Exposure, parse_event
+from abplatform.events import EVENT_FIELDS, Event, Exposure, NoUserError, SessionLink, parse_event
 from abplatform.store.database import Database
 from abplatform.store.dialects import write_rows
 from abplatform.store.event_writes import write_usage
 from abplatform.store.runs import load_runs
-from abplatform.store.schema import rejections
+from abplatform.store.schema import rejections, stray_users
+from abplatform.store.session_links import join_linked_sessions
 
 UNKNOWN_VARIANT = "unknown variant"
 
@@ -23,13 +24,20 @@ class Rejected(NamedTuple):
     error: InputError
 
 
-def ingest(database: Database, batch: Sequence[object], *, now: int) -> list[Rejected]:
-    """Every event that is not returned has been durably stored."""
+def ingest(
+    database: Database, batch: Sequence[object], *, now: int, links: Sequence[SessionLink] | None = None
+) -> list[Rejected]:
+    """Every event that is not returned has been durably stored.
+
+    Telemetry passes `links`, even none, to have its sub-agents counted in the sessions that they work for.
+    """
     events: list[Event] = []
     exposures: dict[int, Exposure] = {}
     rejected: list[Rejected] = []
     for position, sent in enumerate(batch):
         try:
+            if isinstance(sent, InputError):  # an adapter has already found it unusable
+                raise sent
             event = parse_event(sent, now=now)
         except InputError as error:
             rejected.append(Rejected(position, error))
@@ -39,7 +47,9 @@ def ingest(database: Database, batch: Sequence[object], *, now: int) -> list[Rej
         else:
             events.append(event)
 
-    with database.write() as connection:
+    with database.write(alone=bool(links)) as connection:
+        if links is not None:
+            events = join_linked_sessions(connection, links, events)
         runs = load_runs(connection, {exposure.experiment for exposure in exposures.values()})
         placed = []
         for position, exposure in exposures.items():
@@ -53,6 +63,8 @@ def ingest(database: Database, batch: Sequence[object], *, now: int) -> list[Rej
 
 
 def _count_rejections(connection: Connection, errors: Sequence[InputError], now: int) -> None:
+    strays = {(e.run.key, e.run.number, e.user) for e in errors if isinstance(e, UnknownVariantError)}
+    write_rows(connection, stray_users, sorted(strays))
     causes = [_cause(error) for error in errors]
     reasons = dict(zip(causes, map(str, errors), strict=True))
     write_rows(
@@ -71,14 +83,21 @@ def _cause(error: InputError) -> tuple[str, int, str]:
     """One of a fixed set, so that bad input cannot grow the table."""
     if isinstance(error, UnknownVariantError):
         return error.run.key, error.run.number, UNKNOWN_VARIANT
+    if isinstance(error, NoUserError):
+        return "", 0, "telemetry with no user id"
     field = str(error).partition(":")[0]
     return "", 0, field if field in EVENT_FIELDS else "other"
 
 
 def unknown_variant_rejections(connection: Connection, run: Run) -> tuple[int, str]:
-    """How many exposures named a variant that the run does not have, and the last reason given."""
-    query = select(rejections.c["count"], rejections.c.last_reason)
-    row = connection.execute(
-        query.filter_by(experiment=run.key, run=run.number, cause=UNKNOWN_VARIANT)
-    ).first()
-    return (row[0], row[1]) if row else (0, "")
+    """How many users were sent with a variant that the run does not have, and the last reason given."""
+    place = {"experiment": run.key, "run": run.number}
+    users = connection.scalar(select(func.count()).select_from(stray_users).filter_by(**place))
+    reason = connection.scalar(select(rejections.c.last_reason).filter_by(**place, cause=UNKNOWN_VARIANT))
+    return users or 0, reason or ""
+
+
+def all_rejections(connection: Connection) -> list[tuple[str, int, int, str]]:
+    """Each cause, its count, and the time and reason of its last event, the latest first."""
+    rows = connection.execute(select(rejections).order_by(rejections.c.last_at.desc()))
+    return [(f"{key} {cause}".strip(), count, at, reason) for key, _, cause, count, at, reason in rows]

@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
-from abplatform.events import Grain
+from abplatform.events import OUTCOME_SIGNAL, Grain
 from abplatform.store.dialects import json_text
 from abplatform.store.measures import Measure
 from abplatform.store.reports import NO_CLIENT
@@ -38,6 +38,14 @@ is_call = and_(
         func.coalesce(events.c.credits, events.c.input_tokens, events.c.output_tokens).is_not(None),
     ),
 )
+_DERIVED: dict[str, ColumnElement[Any]] = {
+    "credits": credits,
+    "seconds": events.c.duration_ms / 1000,
+    "outcome": case(
+        (events.c.type == "task", events.c.ok),
+        (and_(events.c.type == "signal", events.c.name == OUTCOME_SIGNAL), events.c.value > 0),
+    ),
+}
 slot = events.c.time // (clock.HOUR // SLOTS_PER_HOUR)
 
 
@@ -82,14 +90,12 @@ def condition(connection: Connection, measure: Measure) -> ColumnElement[bool]:
 
 
 def _field(name: str) -> ColumnElement[Any]:
-    return (
-        credits if name == "credits" else events.c.duration_ms / 1000 if name == "seconds" else events.c[name]
-    )
+    return _DERIVED[name] if name in _DERIVED else events.c[name]
 
 
 def _filter(connection: Connection, field: str, values: tuple[str, ...]) -> ColumnElement[bool]:
     if field.startswith(ATTRIBUTE_PREFIX):
         return json_text(connection, events.c.attributes, field.removeprefix(ATTRIBUTE_PREFIX)).in_(values)
-    if field == "ok":
-        return events.c.ok.in_([value == "true" for value in values])
+    if field in ("ok", "outcome"):
+        return _field(field).in_([value == "true" for value in values])
     return events.c[field].in_([float(value) for value in values] if field == "value" else values)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from abplatform.config.agents import intended_models, is_model
 from abplatform.config.metric import Metric, NamedTotal, Total, spelled_out
-from abplatform.events import TOKEN_FIELDS, Grain
-from abplatform.store.reports import NO_CLIENT, SIGNAL_PREFIX, reporting_clients
+from abplatform.config.run import Run
+from abplatform.events import OUTCOME_SIGNAL, TOKEN_FIELDS, Grain
+from abplatform.store.reports import NO_CLIENT, SIGNAL_PREFIX, TASK_OUTCOME, models_seen, reporting_clients
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,24 @@ CREDITS = Measure("sum", "credits")
 SESSIONS = Measure("sessions")
 UNITS = Measure("users")
 TASKS = Measure("count", "events", (("type", ("task",)),))
-ALWAYS_MEASURED = (USAGE_ROWS, UNPRICED_ROWS, LAST_TIME, CREDITS, SESSIONS, UNITS, TASKS)
+CALLS = Measure("model_calls", coarsest_grain=Grain.UNTIMED)
+WITH_INPUT, WITH_OUTPUT = Measure("count", "input_tokens"), Measure("count", "output_tokens")
+TIMED_CREDITS = replace(CREDITS, coarsest_grain=Grain.TIMED)
+SESSION_CREDITS = replace(TIMED_CREDITS, in_sessions_only=True)
+ALWAYS_MEASURED = (
+    WITH_INPUT,
+    WITH_OUTPUT,
+    TIMED_CREDITS,
+    SESSION_CREDITS,
+    CALLS,
+    USAGE_ROWS,
+    UNPRICED_ROWS,
+    LAST_TIME,
+    CREDITS,
+    SESSIONS,
+    UNITS,
+    TASKS,
+)
 
 
 class Ratio(NamedTuple):
@@ -45,6 +64,20 @@ def plan_ratios(connection: Connection, metrics: Mapping[str, Metric]) -> dict[s
     facts = {fact for pair in pairs.values() for measure in pair for fact in _facts_needed(measure)}
     clients = reporting_clients(connection, facts)
     return {name: _on_capable_clients(pair[0], pair[1], clients) for name, pair in pairs.items()}
+
+
+def calls_on_intended_models(connection: Connection, run: Run) -> dict[str, Measure]:
+    """For each variant whose value names a model, the calls that were made on it."""
+    intended = {
+        variant: models for variant, value in run.values.items() if (models := intended_models(value))
+    }
+    seen = models_seen(connection) if intended else []
+    return {
+        variant: replace(
+            CALLS, where=(("model", tuple(m for m in seen if any(is_model(m, w) for w in wanted))),)
+        )
+        for variant, wanted in intended.items()
+    }
 
 
 def _measure(term: NamedTotal | Total) -> Measure:
@@ -76,6 +109,8 @@ def _facts_needed(measure: Measure) -> tuple[str, ...]:
         return (measure.field,)
     if measure.field == "credits" or measure.operation == "model_calls":
         return ("model_call",)
+    if measure.field == "outcome" or "outcome" in where:
+        return (TASK_OUTCOME, SIGNAL_PREFIX + OUTCOME_SIGNAL)
     if where.get("type") == ("signal",) and "name" in where:
         return tuple(SIGNAL_PREFIX + name for name in where["name"])
     return where.get("type", ())
@@ -89,7 +124,8 @@ def _on_capable_clients(numerator: Measure, denominator: Measure, clients: Mappi
         if not reporting:
             return Ratio(numerator, denominator, f"no client has reported {' or '.join(facts)}")
         # A signal that names no client comes from a hook or from CI, and speaks for any of them.
-        able.append(everyone if facts[0].startswith("signal") and NO_CLIENT in reporting else reporting)
+        speaks_for_all = any(fact.startswith("signal") and NO_CLIENT in clients[fact] for fact in facts)
+        able.append(everyone if speaks_for_all else reporting)
     if len(able) < 2 or able[0] == able[1]:
         return Ratio(numerator, denominator, None)
     if not able[0] & able[1]:
@@ -99,5 +135,5 @@ def _on_capable_clients(numerator: Measure, denominator: Measure, clients: Mappi
 
 
 def _without(measure: Measure, clients: set[str]) -> Measure:
-    is_signal = _facts_needed(measure)[0].startswith("signal")
+    is_signal = any(fact.startswith("signal") for fact in _facts_needed(measure))
     return replace(measure, without_clients=tuple(sorted(clients - {NO_CLIENT} if is_signal else clients)))

@@ -6,7 +6,6 @@ from sqlalchemy import delete, select
 
 from abplatform import clock
 from abplatform.errors import InputError
-from abplatform.events import Grain
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
 from abplatform.store.schema import events, totals, user_days
@@ -26,10 +25,10 @@ def open_database(url: str, time_zone: ZoneInfo | None = None) -> Database:
 
 def _change_time_zone(database: Database, old: ZoneInfo, new: ZoneInfo) -> None:
     with database.write(alone=True) as connection:
-        if connection.scalar(select(events.c.id).where(events.c.grain == Grain.DAILY.value).limit(1)):
+        if shared_settings.read(connection, "timezone_is_fixed"):
             raise InputError(
-                f"ABPLATFORM_TIMEZONE: the database holds daily totals for the days of {old.key}, "
-                f"which cannot be cut into the days of {new.key}. Unset it, or use a new database."
+                f"ABPLATFORM_TIMEZONE: imports have read dates or local times in {old.key}, which would mean "
+                f"other instants in {new.key}. Unset it, or use a new database."
             )
         connection.execute(delete(totals))
         connection.execute(delete(user_days))

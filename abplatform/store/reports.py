@@ -1,4 +1,4 @@
-"""Which client has reported what: an event type, a signal's name, or a kind of token."""
+"""Which client has reported what: an event type, a signal's name, a model, or a kind of token."""
 
 from collections.abc import Collection, Iterable
 
@@ -10,6 +10,8 @@ from abplatform.store.schema import reports
 
 NO_CLIENT = ""
 SIGNAL_PREFIX = "signal "
+MODEL_PREFIX = "model "
+TASK_OUTCOME = "a task's outcome"
 
 
 def note_reports(connection: Connection, events: Iterable[Event]) -> None:
@@ -19,7 +21,11 @@ def note_reports(connection: Connection, events: Iterable[Event]) -> None:
         facts.add((event.type, client))
         if event.type == "signal":
             facts.add((f"{SIGNAL_PREFIX}{event.name}", client))
+        elif event.type == "task" and event.ok is not None:
+            facts.add((TASK_OUTCOME, client))
         elif event.type == "model_call":
+            if event.model is not None:
+                facts.add((MODEL_PREFIX + event.model, client))
             facts.update([(field, client) for field in TOKEN_FIELDS if getattr(event, field) is not None])
     write_rows(connection, reports, sorted(facts))
 
@@ -30,3 +36,16 @@ def reporting_clients(connection: Connection, facts: Collection[str]) -> dict[st
     for fact, client in connection.execute(select(reports).where(reports.c.fact.in_(list(clients)))):
         clients[fact].add(client)
     return clients
+
+
+def models_seen(connection: Connection) -> list[str]:
+    query = select(reports.c.fact).where(reports.c.fact.startswith(MODEL_PREFIX)).distinct()
+    return sorted(fact.removeprefix(MODEL_PREFIX) for fact in connection.scalars(query))
+
+
+def types_by_client(connection: Connection) -> dict[str, list[str]]:
+    clients = reporting_clients(connection, ())
+    return {
+        name: [kind for kind in clients if name in clients[kind]]
+        for name in sorted(set().union(*clients.values()))
+    }

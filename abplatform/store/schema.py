@@ -143,6 +143,9 @@ session_spans = Table(
     sqlite_with_rowid=False,
 )
 
+# A sub-agent that has a session id of its own, and the session that it works for.
+session_links = Table("session_links", metadata, _key("user"), _key("child"), _required("parent"))
+
 # What each client has ever reported, which tells a true zero from silence.
 reports = Table("reports", metadata, _key("fact"), _key("client"))
 
@@ -175,14 +178,18 @@ rejections = Table(
     _required("last_reason", Text),
 )
 
+# Users who were sent with a variant that the run does not have.
+stray_users = Table("stray_users", metadata, _key("experiment"), _key("run", Integer), _key("user"))
+
 imports = Table(
     "imports",
     metadata,
     Column("id", Integer, primary_key=True),
     _required("content"),
+    _required("slice", Text),
     _required("reading", Text),
     _required("at", BigInteger),
-    Index("imports_by_content", "content", unique=True),
+    Index("imports_by_content", "content"),
 )
 
 keys = Table(

@@ -10,6 +10,7 @@ from abplatform.store.dialects import write_rows
 
 Name = Literal[
     "timezone",
+    "timezone_is_fixed",  # set once an import has read dates, or times with no offset
     "metrics",  # the last good metrics file, as JSON
     "prices",  # the last good price file, as JSON
     "priced_with",  # the prices that every stored call is known to reflect

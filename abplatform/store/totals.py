@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Select, Subquery, and_, case, func, literal, select
 
 from abplatform import clock
 from abplatform.config.run import Run
@@ -17,7 +17,17 @@ from abplatform.events import Grain
 from abplatform.store import windows
 from abplatform.store.database import Database
 from abplatform.store.dialects import write_rows
-from abplatform.store.measures import ALWAYS_MEASURED, SESSIONS, UNITS, Measure, Ratio, plan_ratios
+from abplatform.store.measures import (
+    ALWAYS_MEASURED,
+    SESSION_CREDITS,
+    SESSIONS,
+    TIMED_CREDITS,
+    UNITS,
+    Measure,
+    Ratio,
+    calls_on_intended_models,
+    plan_ratios,
+)
 from abplatform.store.schema import exposures, session_spans, totals, user_days
 
 HISTORY = 14 * clock.DAY
@@ -35,7 +45,9 @@ class Totals:
     """What a run's units did from their exposure to a cutoff, and what their users did before."""
 
     ratios: Mapping[str, Ratio]
+    on_intended_model: Mapping[str, Measure]
     columns: Mapping[Measure, int]
+    sessionless_share: float  # of exposed users' cost, where sessions are the unit
     # One row per unit.
     variant: Ints  # an index into the plan's variants
     exposed_at: Ints
@@ -72,11 +84,13 @@ def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
     with database.read() as connection:
         ratios = plan_ratios(connection, run.metrics)
         used = (measure for ratio in ratios.values() if not ratio.unreported for measure in ratio[:2])
-        measures = list(dict.fromkeys((*ALWAYS_MEASURED, *used)))
+        on_intended_model = calls_on_intended_models(connection, run)
+        measures = list(dict.fromkeys((*ALWAYS_MEASURED, *used, *on_intended_model.values())))
         reader = _CacheReader(database, connection, run, measures)
         units = _first_exposures(connection, run, until)
-        outcome = reader.read(_outcome_windows(run, until), is_history=False)
-        before = reader.read(_history_windows(run, until), is_history=True)
+        outcome = reader.read(_outcome_windows(run, until))
+        before = reader.read(_history_windows(run, until))
+        sessionless_share = _sessionless_share(reader, until) if run.plan.unit == "session" else 0.0
 
     unit_rows = {unit: row for row, unit in enumerate(units)}
     user_rows = {user: row for row, user in enumerate(dict.fromkeys(user for user, _ in units))}
@@ -86,7 +100,9 @@ def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
     variant, exposed_at, variants_seen = np.array(list(units.values()), dtype=np.int64).reshape(-1, 3).T
     return Totals(
         ratios,
+        on_intended_model,
         {measure: column for column, measure in enumerate(measures)},
+        sessionless_share=sessionless_share,
         variant=variant,
         exposed_at=exposed_at,
         in_two_variants=variants_seen > 1,
@@ -132,10 +148,23 @@ def _outcome_windows(run: Run, until: int) -> Select[Any]:
     )
 
 
-def _history_windows(run: Run, until: int) -> Select[Any]:
+def _exposed_users(run: Run, until: int) -> Subquery:
     first = select(exposures.c.user, func.min(exposures.c.time).label("time")).where(_exposed(run, until))
-    exposed = first.group_by(exposures.c.user).subquery()
+    return first.group_by(exposures.c.user).subquery()
+
+
+def _history_windows(run: Run, until: int) -> Select[Any]:
+    exposed = _exposed_users(run, until)
     return _days_between(exposed.c.user, literal(""), exposed.c.time - HISTORY, exposed.c.time)
+
+
+def _sessionless_share(reader: "_CacheReader", until: int) -> float:
+    exposed = _exposed_users(reader.run, until)
+    sums = reader.read(_days_between(exposed.c.user, literal(""), exposed.c.time, literal(until))).values.sum(
+        axis=0
+    )
+    in_all, in_sessions = (float(sums[reader.measures.index(m)]) for m in (TIMED_CREDITS, SESSION_CREDITS))
+    return 1 - in_sessions / in_all if in_all else 0.0
 
 
 def _days_between(
@@ -164,7 +193,7 @@ class _CacheReader:
         digest = blake2b(repr((CACHE_FORMAT, measures)).encode(), digest_size=7).digest()
         self.definition = int.from_bytes(digest)
 
-    def read(self, days: Select[Any], *, is_history: bool) -> _Days:
+    def read(self, days: Select[Any]) -> _Days:
         wanted = days.subquery()
         fresh = and_(
             totals.c.experiment == self.run.key,
@@ -177,7 +206,7 @@ class _CacheReader:
         stale = [index for index, row in enumerate(rows) if row[-1] is None]
         for start in range(0, len(stale), CHUNK_WINDOWS):
             chunk = stale[start : start + CHUNK_WINDOWS]
-            computed = self._refresh([rows[index] for index in chunk], is_history=is_history)
+            computed = self._refresh([rows[index] for index in chunk])
             for index, found in zip(chunk, computed, strict=True):
                 rows[index] = (*rows[index][:-2], *found)
 
@@ -188,12 +217,10 @@ class _CacheReader:
         values[:, self.measures.index(SESSIONS)] = _new_sessions(owners, [row[-1] for row in rows])
         return _Days(owners, np.array([row[4] for row in rows], dtype=np.int64), values)
 
-    def _refresh(self, rows: Sequence[tuple[Any, ...]], *, is_history: bool) -> list[windows.WindowTotals]:
-        # The total of the day of an exposure holds usage from after it, which history must not.
+    def _refresh(self, rows: Sequence[tuple[Any, ...]]) -> list[windows.WindowTotals]:
+        # A daily total would bring in usage from after the exposure or the stop that cuts its day short.
         asked = [
-            windows.Window(
-                user, session, since, until, Grain.UNTIMED if is_history and until < end else Grain.DAILY
-            )
+            windows.Window(user, session, since, until, Grain.UNTIMED if until < end else Grain.DAILY)
             for user, session, since, until, end, *_ in rows
         ]
         computed = windows.compute(self.connection, asked, self.measures)

@@ -48,8 +48,10 @@ class PriceBook:
         """None where the price cannot be known."""
         if event.type != "model_call":
             return None
-        if event.input_tokens is None and event.output_tokens is None:
-            return 0.0 if event.ok is False else None  # a refused attempt is not billed
+        if event.input_tokens is None:
+            return (
+                0.0 if event.ok is False and not event.output_tokens else None
+            )  # a refused attempt is not billed
         if event.model is None or (rates := self._rates(event, event.model.lower())) is None:
             return None
         read, written = event.cache_read_tokens or 0, event.cache_write_tokens or 0

@@ -122,6 +122,7 @@ def _create_bookkeeping() -> None:
         required("last_at", sa.BigInteger),
         sqlite_with_rowid=False,
     )
+    op.create_table("session_links", key("user"), key("child"), required("parent"))
     op.create_table("reports", key("fact"), key("client"))
     op.create_table(
         "totals",
@@ -150,10 +151,12 @@ def _create_bookkeeping() -> None:
         "imports",
         sa.Column("id", sa.Integer, primary_key=True),
         required("content"),
+        required("slice", sa.Text),
         required("reading", sa.Text),
         required("at", sa.BigInteger),
     )
-    op.create_index("imports_by_content", "imports", ["content"], unique=True)
+    op.create_index("imports_by_content", "imports", ["content"])
+    op.create_table("stray_users", key("experiment"), key("run", sa.Integer), key("user"))
 
 
 def _create_access() -> None:

@@ -3,16 +3,24 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
 from abplatform.errors import InputError, quote
-from abplatform.events import scalar_text
-from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, DecimalMark, ImportOptions, Layout
+from abplatform.telemetry.tables.layout import (
+    COUNT_FIELDS,
+    NUMBER_FIELDS,
+    DecimalMark,
+    ImportOptions,
+    Layout,
+    plain,
+)
 from abplatform.telemetry.tables.sources import FileError, Table
+from abplatform.text import scalar_text
 
 _BLANKS = frozenset(("", "-", "na", "n/a", "null", "none"))
 _BOOLEANS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(
@@ -66,6 +74,29 @@ class CellReader:
         return float(text.replace(",", "") if mark == "point" else text.replace(".", "").replace(",", "."))
 
     def moment(self, cells: Sequence[Any]) -> date:
+        moment = self._moment(cells)
+        return (
+            moment.date()
+            if isinstance(moment, datetime) and _is_midnight(moment) and self._holds_only_days
+            else moment
+        )
+
+    @cached_property
+    def _holds_only_days(self) -> bool:
+        """pandas and spreadsheets write a column of dates as midnights."""
+        positions = self._layout.fields.get("time", [])
+        if len(positions) != 1 or plain(self._table.columns[positions[0]]).removeprefix("usage") not in (
+            "date",
+            "day",
+        ):
+            return False
+        for row in self._table.rows(lambda _: None):
+            with suppress(InputError):
+                if row.fault is None and not _is_midnight(self._moment([row.cells[positions[0]]])):
+                    return False
+        return True
+
+    def _moment(self, cells: Sequence[Any]) -> date:
         if len(cells) == 1 and isinstance(cells[0], date):
             return cells[0]
         if not (text := " ".join(scalar_text(cell) or str(cell) for cell in cells if not is_blank(cell))):
@@ -82,7 +113,7 @@ class CellReader:
 
     @cached_property
     def _date_order_shown(self) -> DateOrder | None:
-        texts = (text for _, text in self._texts(self._layout.fields["time"][:1]))
+        texts = (text for _, text in self._texts(self._layout.fields.get("time", [])[:1]))
         return next(filter(None, map(date_order_shown_by, texts)), None)
 
     @cached_property
@@ -112,6 +143,10 @@ class CellReader:
         for row in self._table.rows(lambda _: None):
             if row.fault is None:
                 yield from ((n, row.cells[n]) for n in positions if isinstance(row.cells[n], str))
+
+
+def _is_midnight(moment: date) -> bool:
+    return not isinstance(moment, datetime) or moment.time() == time()
 
 
 def _tidy(text: str) -> str:

@@ -27,7 +27,7 @@ _OTHER_NAMES = {
     "time": ("timestamp", "datetime", "created_at", "date", "day"),
     "user": ("user_id", "username", "login"),
     "session": ("session_id", "conversation_id"),
-    "id": ("event_id",),
+    "id": ("event_id", "request_id"),
     "task": ("task_id",),
     "model": ("model_name",),
     "variant": ("arm",),

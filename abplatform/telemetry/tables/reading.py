@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from abplatform.errors import InputError
 from abplatform.events import Event, Grain
@@ -26,6 +27,7 @@ class Reading:
     bad_rows: int = 0
     faults: list[str] = field(default_factory=list)  # of the first bad rows
     types: Counter[str] = field(default_factory=Counter)
+    used_time_zone: bool = False
     daily_events: int = 0
     reported_credits: float = 0.0
 
@@ -74,7 +76,7 @@ def read_table(
             continue
         reading.rows += 1
         for event in events:
-            spool.add(event)
+            spool.add(event, row.number)
             if isinstance(event, Event):
                 reading.types[event.type] += 1
                 reading.daily_events += event.grain == Grain.DAILY
@@ -87,19 +89,33 @@ def read_table(
         raise FileError(
             f"{path}: {'no row matches --where' if reading.filtered_rows else 'has no rows of data'}."
         )
+    reading.used_time_zone = reader.used_time_zone
     return reading
 
 
-def fingerprints(reading: Reading, options: ImportOptions, destination: Destination) -> tuple[str, str]:
-    """Which rows were imported, and how they were read. The same rows read another way get other ids."""
-    layout = reading.layout
+class Fingerprint(NamedTuple):
+    """The same rows read another way get other ids, so imports are compared by this."""
+
+    content: str
+    slice: dict[str, list[str]]  # two imports share no row if they allow disjoint values under one key
+    how: dict[str, str]
+
+
+def fingerprint(reading: Reading, options: ImportOptions, destination: Destination) -> Fingerprint:
+    layout, run = reading.layout, destination.enrol_in
     with reading.table.path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256")
-    run = destination.enrol_in
-    placed_at = run.starts_at if run and "time" not in layout.fields else None
-    content.update(
-        json.dumps([sorted(layout.where.items()), layout.constants.get("type"), placed_at]).encode()
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    chosen = {str(position): sorted(map(str.casefold, values)) for position, values in layout.where.items()}
+    chosen["type"] = [layout.constants.get("type", "")]
+    if run and "time" not in layout.fields:
+        chosen["placed at"] = [str(run.starts_at)]
+    fields = reading.columns | layout.constants
+    enrolment = [fields.pop(name, None) for name in ("variant", "run")]
+    how = {
+        "events": json.dumps(
+            [fields, layout.credits_per_unit, options.date_order, options.decimal_mark], sort_keys=True
+        )
+    }
+    return Fingerprint(
+        content, chosen, how | ({f"{run.key} {run.number}": json.dumps(enrolment)} if run else {})
     )
-    how = {name: text for name, text in (reading.columns | layout.constants).items() if name != "variant"}
-    conventions = [layout.credits_per_unit, options.date_order, options.decimal_mark, destination.zone.key]
-    return content.hexdigest(), json.dumps([how, conventions], sort_keys=True)

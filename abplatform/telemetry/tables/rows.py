@@ -11,13 +11,15 @@ from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run, place_exposure
 from abplatform.errors import InputError, quote
-from abplatform.events import CacheExceedsInputError, Event, Exposure, Grain, parse_event, scalar_text
+from abplatform.events import CacheExceedsInputError, Event, Exposure, Grain, parse_event
 from abplatform.telemetry.tables.cells import CellReader, boolean, is_blank
 from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, ImportOptions, Layout
 from abplatform.telemetry.tables.sources import FileError, Table
+from abplatform.text import scalar_text
 
 NO_ID = "\N{NO ENTRY}"  # stands in until the row's content and repeats give it an id
 _TOTALS_LABEL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTALS_FAULT = "looks like a row of totals, which would count everything twice"
 _USAGE_FIELDS = frozenset((*COUNT_FIELDS, "credits", "model"))
 _CONTEXT_FIELDS = (
     "id",
@@ -50,6 +52,7 @@ class RowReader:
         self._cells = CellReader(table, layout, options)
         given = {*layout.fields, *layout.constants}
         self._is_timed = "time" in given
+        self.used_time_zone = False
         self._has_usage = bool(given & _USAGE_FIELDS - {"model"})
         run = destination.enrol_in
         if run is None and not self._is_timed:
@@ -92,10 +95,12 @@ class RowReader:
         except InputError:
             if not is_totals:
                 raise
-        raise InputError("looks like a row of totals, which would count everything twice")
+        raise InputError(_TOTALS_FAULT)
 
     def _events(self, cells: Sequence[Any]) -> list[Event | Exposure]:
         fields, grain = self._fields(cells)
+        if _TOTALS_LABEL.fullmatch(str(fields.get("user"))):
+            raise InputError(_TOTALS_FAULT)
         context = {name: fields[name] for name in _CONTEXT_FIELDS if name in fields}
         sent = [*self._own_event(fields), *self._signals(cells, context)]
         if (run := self._to.enrol_in) and fields.get("type") != "exposure":
@@ -133,6 +138,7 @@ class RowReader:
         if not self._is_timed and self._to.enrol_in:
             return fields | {"time": clock.to_datetime(self._to.enrol_in.starts_at or 0)}, Grain.UNTIMED
         moment = fields["time"]
+        self.used_time_zone |= getattr(moment, "tzinfo", None) is None
         if not 1970 < moment.year < 9999:
             raise InputError(f"time: the year {moment.year} is out of range")
         fields["time"] = clock.to_datetime(clock.to_instant(moment, self._to.zone))
@@ -149,7 +155,7 @@ class RowReader:
             if (ok := boolean(cell)) is None:
                 raise InputError(f"{quote(cell)} is neither true nor false")
             return ok
-        if cell is None or cell == "" or name == "ok":
+        if cell is None or cell == "" or name == "ok" or str(cell).lower() in ("null", "n/a"):
             return None
         text = scalar_text(cell) or (cell if isinstance(cell, list | bytes | float) else str(cell))
         return text.lower() if name in ("type", "kind") and isinstance(text, str) else text
@@ -187,11 +193,19 @@ class RowReader:
     def _enrolment(self, run: Run, fields: dict[str, Any], context: dict[str, Any]) -> list[dict[str, Any]]:
         if "variant" not in fields or clock.to_instant(fields["time"]) < (run.starts_at or 0):
             return []
+        # A cumulative export still holds the rows of earlier runs.
+        handovers = [earlier.closed_at or 0 for earlier in self._to.experiments[run.key][:-1]]
+        if (
+            "run" not in fields
+            and self._is_timed
+            and clock.to_instant(fields["time"]) < max(handovers, default=0)
+        ):
+            return []
         variant = str(fields["variant"])
         alike = [name for name in run.plan.variants if name.casefold() == variant.casefold()]
         placed = {
             "experiment": run.key,
-            "run": run.number,
+            "run": fields.get("run", run.number),
             "variant": alike[0] if len(alike) == 1 else variant,
         }
         return [context | placed | {"type": "exposure"}]

@@ -175,7 +175,7 @@ def _open_parquet(path: Path) -> Table:
         try:
             with path.open("rb") as raw:
                 yield parquet.ParquetFile(raw)
-        except (arrow.ArrowException, OSError, OverflowError, UnicodeDecodeError) as error:
+        except (arrow.ArrowException, OSError, OverflowError, ValueError) as error:
             raise FileError(f"{path}: not a readable Parquet file ({error}).") from None
 
     def flat(table: Any) -> Any:
@@ -186,6 +186,9 @@ def _open_parquet(path: Path) -> Table:
     def cells(column: Any) -> Any:
         if arrow.types.is_timestamp(column.type):
             column = column.cast(arrow.timestamp("us", column.type.tz), safe=False)
+        elif arrow.types.is_temporal(column.type) and getattr(column.type, "unit", "") == "ns":
+            to_microseconds = arrow.duration if arrow.types.is_duration(column.type) else arrow.time64
+            column = column.cast(to_microseconds("us"), safe=False)
         return column.to_pylist()
 
     def rows(progress: Progress) -> Iterator[Row]:

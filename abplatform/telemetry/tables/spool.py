@@ -12,20 +12,14 @@ from typing import NamedTuple
 from abplatform.events import Event, Exposure, Grain
 from abplatform.telemetry.tables.rows import NO_ID
 
+CONTENT_ID, DAILY_ID = "row:", "day:"
 PARTS = 64
 CHUNK_EVENTS = 2000
-
-
-class IdRange(NamedTuple):
-    user: str
-    first: str
-    last: str
 
 
 class Chunk(NamedTuple):
     events: list[Event]
     exposures: list[Exposure]
-    replaces: list[IdRange]  # earlier daily totals that these supersede
 
 
 class Spool:
@@ -45,13 +39,15 @@ class Spool:
     def exposed_units(self) -> int:
         return sum(len({key[:4] for key in part}) for part in self._exposures.values())
 
-    def add(self, event: Event | Exposure) -> None:
+    def add(self, event: Event | Exposure, row_number: int) -> None:
         part = zlib.crc32(event.user.encode()) % PARTS
         if isinstance(event, Exposure):
             earliest = self._exposures[part].setdefault(event[:5], event)
             if event.time < earliest.time:
                 self._exposures[part][event[:5]] = event
             return
+        if event.id == NO_ID and event.grain == Grain.DAILY:
+            event = event._replace(id=f"{daily_id_prefixes(event)[0]}{row_number}")
         self.events += 1
         self._waiting[part].append(event)
         if len(self._waiting[part]) >= CHUNK_EVENTS:
@@ -62,10 +58,8 @@ class Spool:
         for part in sorted(self._waiting.keys() | self._exposures.keys() | self._parts_on_disk()):
             seen: Counter[str] = Counter()
             for events in self._written(part):
-                yield _identified(events, seen)
-            yield _identified(self._waiting[part], seen)._replace(
-                exposures=list(self._exposures[part].values())
-            )
+                yield Chunk(_identified(events, seen), [])
+            yield Chunk(_identified(self._waiting[part], seen), list(self._exposures[part].values()))
 
     def _parts_on_disk(self) -> set[int]:
         return {int(path.name) for path in self._directory.iterdir()}
@@ -76,33 +70,27 @@ class Spool:
                 yield list(map(Event._make, pickle.load(file)))
 
 
-def _identified(events: list[Event], seen: Counter[str]) -> Chunk:
+def _identified(events: list[Event], seen: Counter[str]) -> list[Event]:
     """A row with no id is known by its content, and its number among identical rows."""
-    identified, replaces = [], set()
+    identified = []
     for event in events:
-        is_daily = event.grain == Grain.DAILY
-        if event.id != NO_ID:
-            identified.append(event)
-            if is_daily:
-                replaces.add(IdRange(event.user, event.id, event.id))
-            continue
-        if is_daily:
-            stem, superseded = _daily_stems(event)
-            replaces.update(IdRange(event.user, prefix, prefix + "~") for prefix in superseded)
-        else:
-            stem = f"row:{_digest(event, Event._fields)}:"
-        identified.append(event._replace(id=f"{stem}{seen[stem]}"))
-        seen[stem] += 1
-    return Chunk(identified, [], sorted(replaces))
+        if event.id == NO_ID:
+            stem = f"{CONTENT_ID}{_digest(event, Event._fields)}:"
+            event = event._replace(id=f"{stem}{seen[stem]}")
+            seen[stem] += 1
+        identified.append(event)
+    return identified
 
 
-def _daily_stems(event: Event) -> tuple[str, tuple[str, ...]]:
-    """The stem of a daily total's id, and those it replaces: one for all models replaces those for each."""
-    day = f"day:{_digest(event, ('user', 'time', 'type', 'name', 'client', 'surface'))}:"
-    if event.model is None:
-        return f"{day}all:", (day,)
-    stem = f"{day}{_digest(event, ('model',))}:"
-    return stem, (stem, f"{day}all:")
+def daily_id_prefixes(event: Event) -> tuple[str, str]:
+    """How a daily total's id begins, and how those begin that it replaces besides.
+
+    A total for all models replaces those for each, and the other way round.
+    """
+    day = f"{DAILY_ID}{_digest(event, ('user', 'time', 'type', 'name', 'client', 'surface'))}:"
+    return (
+        (f"{day}all:", day) if event.model is None else (f"{day}{_digest(event, ('model',))}:", f"{day}all:")
+    )
 
 
 def _digest(event: Event, names: tuple[str, ...]) -> str:

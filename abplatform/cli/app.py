@@ -1,0 +1,26 @@
+"""The commands, in the order that `--help` shows them."""
+
+import typer
+
+from abplatform.cli import agents, data, experiments, keys, serving
+
+app = typer.Typer(
+    help="Online A/B tests for AI coding agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serving.demo)
+app.command()(experiments.init)
+app.command()(serving.serve)
+app.command()(experiments.apply)
+app.command("import")(data.import_file)
+app.command()(data.usage)
+app.command()(experiments.results)
+app.command()(experiments.check)
+app.command()(experiments.stop)
+app.command(context_settings={"allow_interspersed_args": False})(agents.run)
+app.command()(agents.setup)
+app.command(context_settings={"ignore_unknown_options": True})(agents.signal)  # a value can be -1
+app.add_typer(keys.app, name="keys")

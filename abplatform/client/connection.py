@@ -1,0 +1,50 @@
+"""Requests to the server."""
+
+import json
+from collections.abc import Sequence
+from http.client import HTTPException, HTTPResponse
+from typing import Any, NamedTuple
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from abplatform.flags.flag import Flag
+
+# All that a bad network, a bad address or a bad answer can raise.
+FAILURES = (OSError, HTTPException, ValueError, LookupError, TypeError, StopIteration)
+MAX_ANSWER_BYTES = 16 * 1024 * 1024
+
+
+class Connection(NamedTuple):
+    url: str
+    key: str
+
+    def open(self, path: str, *, timeout: float, body: bytes | None = None) -> HTTPResponse:
+        if not self.url.startswith(("http://", "https://")):
+            raise ValueError("the server's URL must begin with http:// or https://")
+        request = Request(self.url.rstrip("/") + path, body, {"Content-Type": "application/json"})
+        request.add_unredirected_header("Authorization", f"Bearer {self.key.strip()}")
+        response: HTTPResponse = urlopen(request, timeout=timeout)
+        return response
+
+    def fetch_flags(self, *, timeout: float) -> dict[str, Flag]:
+        with self.open("/v1/flags", timeout=timeout) as response:
+            return parse_flags(response.read(MAX_ANSWER_BYTES))
+
+    def send(self, body: bytes, *, timeout: float) -> list[str]:
+        """Post a batch, and return why any of its events were rejected."""
+        with self.open("/v1/events", timeout=timeout, body=body) as response:
+            return [rejected["reason"] for rejected in json.load(response)["rejected"]]
+
+
+def parse_flags(document: bytes) -> dict[str, Flag]:
+    return {flag["key"]: Flag(flag) for flag in json.loads(document)["flags"]}
+
+
+def batch_of(events: Sequence[dict[str, Any]]) -> bytes:
+    return json.dumps({"events": events}).encode()
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, HTTPError) and error.code in (401, 403):
+        return "the server refused the key; it needs the role client"
+    return str(getattr(error, "reason", None) or error) or type(error).__name__

@@ -1,0 +1,56 @@
+"""Keep the SDK's flags current: by server-sent events, with polling behind them."""
+
+import logging
+import random
+import threading
+import time
+
+from abplatform.client.connection import FAILURES, Connection, explain, parse_flags
+from abplatform.flags.flag import Flag
+
+POLL_SECONDS = 4
+SILENCE_SECONDS = 12  # over two missed heartbeats: something is holding the stream back
+logger = logging.getLogger("abplatform")
+
+
+class FlagWatcher:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._closed = False
+        self.flags: dict[str, Flag] = {}
+        self.confirmed_at = 0.0  # by the wall clock, which also runs while a laptop sleeps
+        self.start()
+
+    def start(self) -> None:
+        self.has_tried = threading.Event()
+        threading.Thread(target=self._watch, name="abplatform flags", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _watch(self) -> None:
+        was_reachable = True
+        while not self._closed:
+            try:
+                self.flags, self.confirmed_at = self._connection.fetch_flags(timeout=5), time.time()
+                was_reachable = True
+            except FAILURES as error:
+                if was_reachable:
+                    logger.warning("Cannot load flags, and will keep trying: %s", explain(error))
+                was_reachable = False
+            self.has_tried.set()
+            if was_reachable:
+                self._listen()
+            time.sleep(POLL_SECONDS * random.uniform(0.5, 1))
+
+    def _listen(self) -> None:
+        try:
+            with self._connection.open("/v1/flags/stream", timeout=SILENCE_SECONDS) as stream:
+                for line in stream:
+                    if self._closed:
+                        return
+                    if line.startswith(b"data:"):
+                        self.flags = parse_flags(line.removeprefix(b"data:"))
+                    self.confirmed_at = time.time()
+        except FAILURES as error:
+            logger.debug("The stream of flags ended: %s", explain(error))

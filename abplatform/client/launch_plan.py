@@ -1,0 +1,112 @@
+"""Decide what a stock agent is started with, given the flags and the user's own command line."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from abplatform.client.laptop import Laptop
+from abplatform.config.agents import Agent, Setting, parse_arguments, settings_in
+from abplatform.errors import quote
+from abplatform.flags.flag import Flag
+
+_PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)
+_RESUMING = {
+    "claude": {"-c", "--continue", "-r", "--resume", "--from-pr", "--teleport"},
+    "copilot": {"--continue", "-r", "--resume", "--connect", "--session-id"},
+    "codex": {"resume", "fork"},
+    "gemini": {"-r", "--resume", "--session-file"},
+}
+# Uses that hold no conversation, and so must expose nobody.
+_CHORES = {
+    *(
+        "auth",
+        "login",
+        "logout",
+        "mcp",
+        "plugin",
+        "plugins",
+        "extensions",
+        "skill",
+        "skills",
+        "hooks",
+        "config",
+    ),
+    *("update", "upgrade", "install", "doctor", "completion", "help", "version", "setup-token", "features"),
+    *("sessions", "models", "sandbox", "debug", "logs"),
+}
+
+
+@dataclass
+class LaunchPlan:
+    settings: list[Setting] = field(default_factory=list)
+    exposures: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def is_chore(arguments: Sequence[str]) -> bool:
+    asks_about_it = {"-h", "--help", "-v", "-V", "--version"}.intersection(arguments)
+    return bool(asks_about_it or _CHORES.intersection(arguments[:1]))
+
+
+def plan_launch(
+    agent: Agent,
+    arguments: Sequence[str],
+    flags: Iterable[Flag],
+    laptop: Laptop,
+    context: Mapping[str, str],
+    now: int,
+) -> LaunchPlan:
+    plan = LaunchPlan()
+    typed = {setting.name for setting in parse_arguments(arguments, agent)}
+    taken = dict.fromkeys(typed | {name for name, value in os.environ.items() if value}, "your own setting")
+    # A resumed conversation already has a variant's history in it, and cannot be told from outside.
+    is_resumed = bool(_RESUMING[agent.command] & (typed | set(arguments)))
+    for flag in flags:
+        asked = {variant: settings_in(value, agent) for variant, value in flag.values.items()}
+        # Whether a user takes part must not depend on their arm, so every variant has a say.
+        if not any(
+            _is_allowed(setting, agent, laptop) for settings in asked.values() for setting in settings
+        ):
+            if any(asked.values()):
+                plan.notes.append(
+                    f"{flag.key}: not taking part, as it sets nothing that is allowed for {agent.command}"
+                )
+            continue
+        unit = context["user"] if flag.unit == "user" else None if is_resumed else context["session"]
+        answer = flag.evaluate(unit, context, now)
+        why = "a resumed conversation is not enrolled" if unit is None else answer.why
+        plan.notes.append(f"{flag.key}: {quote(answer.variant)} ({why})")
+        if answer.reason == "SPLIT":
+            plan.exposures.append(flag.exposure(answer, context["user"], context["session"], context))
+        for setting in asked[answer.variant]:
+            spellings = agent.spellings_of(setting.name) or (setting.name,)
+            if not _is_allowed(setting, agent, laptop):
+                plan.warnings.append(
+                    f"{flag.key}: {quote(setting.name)} is not applied, as it is not a known tuning knob "
+                    "with a plain value. `abplatform setup --allow=NAME` allows it."
+                )
+            elif winner := next((taken[name] for name in spellings if name in taken), None):
+                plan.notes.append(f"{flag.key}: {setting.name} gives way to {winner}")
+            else:
+                plan.settings.append(setting)
+                taken[setting.name] = flag.key
+    return plan
+
+
+def _is_allowed(setting: Setting, agent: Agent, laptop: Laptop) -> bool:
+    if setting.name.removeprefix("-c ") in laptop.allowed - {""}:
+        return "\0" not in (setting.value or "") and (setting.is_argument or setting.value is not None)
+    return bool(agent.spellings_of(setting.name) and _PLAIN_VALUE.fullmatch(setting.value or ""))
+
+
+def as_arguments(setting: Setting, agent: Agent) -> list[str]:
+    name, value = setting
+    if name.startswith("-c "):
+        return ["-c", f"{name.removeprefix('-c ')}={value}"]
+    if value is None:
+        return [name]
+    # Joined, a value after a flag that takes none is an error, and never a prompt or a subcommand.
+    return [name, value] if agent.spellings_of(name) else [f"{name}={value}"]

@@ -1,0 +1,121 @@
+"""A flag as it is served: all that the server, the SDK and the launcher need to answer alike."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from abplatform.config.versions import in_range
+from abplatform.flags.hashing import bucket_after, fnv1a32
+from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, MAX_TEXT_LENGTH, scalar_text
+
+MAX_REMEMBERED_UNITS = 10_000
+Reason = Literal["SPLIT", "STATIC", "TARGETING_MATCH", "DISABLED"]
+
+
+class Answer(NamedTuple):
+    variant: str
+    value: Any
+    reason: Reason  # only SPLIT enrols the unit
+    why: str
+
+
+class Flag:
+    """Built from the JSON that `/v1/flags` serves. Keys that it does not know are passed over."""
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        self.document = document
+        self.key: str = document["key"]
+        self.run: int = document["run"]
+        self.unit: str = document["unit"]
+        self.targeting: Mapping[str, list[str] | str] = document["targeting"]
+        self.values: dict[str, Any] = {variant["name"]: variant["value"] for variant in document["variants"]}
+        self.control = next(iter(self.values))
+        self.seed = f"{self.key}:{self.run}:"
+        self._kept = [*EXPOSURE_CONTEXT, *self.targeting][:MAX_ATTRIBUTES]
+        self._assigned: dict[str, Answer] = {}
+        self._seed_state = fnv1a32(self.seed)
+        self._starts_at, self._ends_at = document["starts_at"], document["ends_at"]
+
+        stopped = {variant["name"] for variant in document["variants"] if variant["stopped"]}
+        shipped = document["shipped"]
+        self.is_stopped = shipped in stopped if shipped else len(stopped) == len(self.values) - 1
+        self.shipped: Answer | None = None
+        if shipped is not None:
+            self.shipped = Answer(
+                shipped, self.values[shipped], "TARGETING_MATCH" if self.targeting else "STATIC", "shipped"
+            )
+        self._outside = self.the_control("STATIC", "outside the rollout")
+        self.buckets: list[tuple[int, int, Answer]] = []
+        for variant in document["variants"]:
+            answer = Answer(variant["name"], variant["value"], "SPLIT", "assigned")
+            if variant["stopped"]:
+                answer = self.the_control("DISABLED", "the assigned variant was stopped")
+            first, past = variant["buckets"]
+            self.buckets.append((first, past, answer))
+
+    def the_control(self, reason: Reason, why: str) -> Answer:
+        return Answer(self.control, self.values[self.control], reason, why)
+
+    def is_enrolling(self, now: int) -> bool:
+        return (
+            self._starts_at is not None
+            and self._starts_at <= now
+            and (self._ends_at is None or now < self._ends_at)
+        )
+
+    def evaluate(self, unit_id: str | None, attributes: Mapping[str, object], now: int) -> Answer:
+        """Serve in this order: stop, ship, experiment, control."""
+        if self.is_stopped:
+            return self.the_control("DISABLED", "stopped")
+        if self.shipped is None and not self.is_enrolling(now):
+            return self.the_control("STATIC", "the experiment is not running")
+        if self.targeting:
+            for name, condition in self.targeting.items():
+                if not _matches(attributes.get(name), condition):
+                    return self.the_control("STATIC", f"not targeted: {name}")
+        if self.shipped is not None:
+            return self.shipped
+        if unit_id is None:
+            return self.the_control("STATIC", f"no {self.unit} id was given")
+        if (answer := self._assigned.get(unit_id)) is None:
+            if len(self._assigned) >= MAX_REMEMBERED_UNITS:
+                self._assigned.clear()
+            answer = self._assigned[unit_id] = self._owner_of(bucket_after(self._seed_state, unit_id))
+        return answer
+
+    def _owner_of(self, place: int) -> Answer:
+        for first, past, answer in self.buckets:
+            if first <= place < past:
+                return answer
+        return self._outside
+
+    def exposure(
+        self, answer: Answer, user: object, session: object, context: Mapping[str, object]
+    ) -> dict[str, Any]:
+        """The event, less its id and time. Of the context it keeps only what we or this flag ask about."""
+        kept = {
+            name: value
+            for name in self._kept
+            if (value := context.get(name)) is not None and _is_label(value)
+        }
+        return {
+            "type": "exposure",
+            "user": user,
+            "session": session if self.unit == "session" else None,
+            "experiment": self.key,
+            "run": self.run,
+            "variant": answer.variant,
+            "attributes": kept,
+        }
+
+
+def _is_label(value: object) -> bool:
+    text = scalar_text(value)
+    return text is not None and len(text) <= MAX_TEXT_LENGTH and text.isprintable()
+
+
+def _matches(given: object, condition: list[str] | str) -> bool:
+    if isinstance(given, list):
+        return any(_matches(item, condition) for item in given if not isinstance(item, list))
+    if (text := scalar_text(given)) is None:
+        return False
+    return in_range(text, condition) if isinstance(condition, str) else text in condition

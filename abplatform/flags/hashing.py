@@ -1,0 +1,26 @@
+"""GrowthBook's hash version 2, so that its SDKs agree with ours. Changing it moves real users."""
+
+import struct
+
+_OFFSET, _PRIME = 0x811C9DC5, 0x01000193
+
+
+def fnv1a32(text: str, state: int = _OFFSET) -> int:
+    # JavaScript hashes UTF-16 code units, which for ASCII are the bytes.
+    if text.isascii():
+        code_units: bytes | tuple[int, ...] = text.encode()
+    else:
+        wide = text.encode("utf-16-le", "surrogatepass")
+        code_units = struct.unpack(f"<{len(wide) // 2}H", wide)
+    for code_unit in code_units:
+        state = (state ^ code_unit) * _PRIME & 0xFFFFFFFF
+    return state
+
+
+def bucket_after(seed_state: int, unit_id: str) -> int:
+    """The bucket, from 0 to 9,999, given `fnv1a32(seed)`."""
+    return fnv1a32(str(fnv1a32(unit_id, seed_state))) % 10_000
+
+
+def bucket(seed: str, unit_id: str) -> int:
+    return bucket_after(fnv1a32(seed), unit_id)

@@ -1,0 +1,1 @@
+"""OpenTelemetry requests turned into events, with a small adapter for each agent."""

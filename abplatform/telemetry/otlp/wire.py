@@ -1,0 +1,60 @@
+"""OTLP's two encodings, for requests and for answers."""
+
+import base64
+import json
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
+from google.rpc import code_pb2, status_pb2
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+
+from abplatform.errors import InputError
+from abplatform.telemetry.otlp.records import Signal
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_MESSAGES: dict[Signal, tuple[Any, Any, str]] = {
+    "logs": (logs.ExportLogsServiceRequest, logs.ExportLogsServiceResponse, "rejected_log_records"),
+    "traces": (traces.ExportTraceServiceRequest, traces.ExportTraceServiceResponse, "rejected_spans"),
+    "metrics": (
+        metrics.ExportMetricsServiceRequest,
+        metrics.ExportMetricsServiceResponse,
+        "rejected_data_points",
+    ),
+}
+_CODES = {401: code_pb2.UNAUTHENTICATED, 403: code_pb2.PERMISSION_DENIED, 503: code_pb2.UNAVAILABLE}
+
+
+def from_protobuf(signal: Signal, body: bytes) -> Any:
+    """The request in its JSON form, where ids are hex and not protobuf's own base64."""
+    try:
+        request = json_format.MessageToDict(_MESSAGES[signal][0].FromString(body))
+    except (DecodeError, json_format.Error, RecursionError):
+        raise InputError(f"The body is not an OTLP export request for {signal}.") from None
+    for group in (*request.get("resourceLogs", ()), *request.get("resourceSpans", ())):
+        for scoped in (*group.get("scopeLogs", ()), *group.get("scopeSpans", ())):
+            for item in (*scoped.get("logRecords", ()), *scoped.get("spans", ())):
+                item |= {
+                    name: base64.b64decode(item[name]).hex() for name in ("traceId", "spanId") if name in item
+                }
+    return request
+
+
+def success(signal: Signal, media_type: str, *, rejected: int, reason: str) -> bytes:
+    _, response, count = _MESSAGES[signal]
+    partial = {"partial_success": {count: rejected, "error_message": reason}} if rejected else {}
+    return _encoded(response(**partial), media_type)
+
+
+def failure(status: int, message: str, media_type: str) -> bytes:
+    return _encoded(
+        status_pb2.Status(code=_CODES.get(status, code_pb2.INVALID_ARGUMENT), message=message), media_type
+    )
+
+
+def _encoded(message: Any, media_type: str) -> bytes:
+    if media_type == PROTOBUF:
+        return bytes(message.SerializeToString())
+    return json.dumps(json_format.MessageToDict(message)).encode()

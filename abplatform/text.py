@@ -1,0 +1,49 @@
+"""Ids and labels as text. Light to import, because the launcher needs it."""
+
+import math
+import re
+import unicodedata
+from hashlib import sha256
+
+from abplatform.errors import InputError, quote
+
+MAX_TEXT_LENGTH = 256
+MAX_ATTRIBUTES = 16
+EXPOSURE_CONTEXT = ("surface", "client", "client_version")
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def scalar_text(value: object) -> str | None:
+    """Spell a JSON scalar one way, so that 42, 42.0 and "42" are the same. None for all else."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else repr(value)
+    return None
+
+
+def clean_text(value: object) -> str:
+    """Check an id or a label, and give it the one spelling under which it is stored."""
+    text = value if type(value) is str else None if isinstance(value, bool) else scalar_text(value)
+    if text is None:
+        raise InputError("must be text or a number")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise InputError(f"is longer than {MAX_TEXT_LENGTH} characters")
+    if not (text.isascii() and text.isprintable()):
+        if _UNSTORABLE.search(text):
+            raise InputError(f"{quote(text)} holds a control character")
+        text = unicodedata.normalize("NFC", text)
+    return text.strip()
+
+
+def pseudonym(text: str) -> str:
+    return "anon-" + sha256(text.strip().lower().encode(errors="replace")).hexdigest()[:20]
+
+
+def safe_id(text: str) -> str:
+    """An id that could be an e-mail address or a path, or would need escaping, becomes a pseudonym."""
+    return text if re.fullmatch(r"[\w.:-]{1,128}", text) else pseudonym(text)

@@ -1,0 +1,158 @@
+// A client for abplatform in one file, for any runtime with fetch. Copy it into your harness.
+//
+//   const session = await new Client(url, key).session("u1", { surface: "cli" });
+//   const view = session.flag("view-line-numbers", { line_numbers: true });
+//   session.record({ type: "model_call", model: "gpt-5.5", input_tokens: 900, output_tokens: 40 });
+//   await session.close();
+//
+// Nothing here throws. Unsent events are kept in memory only.
+
+type Scalar = string | number | boolean;
+type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: { run: number } };
+export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure"; [field: string]: unknown };
+
+const BATCH_EVENTS = 500;
+const MAX_QUEUED_EVENTS = 50_000;
+const SEND_MS = 1000;
+const MAX_RETRY_MS = 30_000;
+const REFRESH_MS = 5000; // how soon a stop arrives
+const MAX_STALE_MS = 300_000; // after this, a stop could have gone unheard
+
+// A timer must not keep a finished process alive.
+function later(ms: number, work: () => void) {
+  const timer = setTimeout(work, ms);
+  (timer as unknown as { unref?: () => void }).unref?.();
+  return timer;
+}
+
+export class Client {
+  private queue: string[] = [];
+  private sending: Promise<boolean> = Promise.resolve(true);
+  private timer?: ReturnType<typeof setTimeout>;
+  private failures = 0;
+  private url: string;
+  private key: string;
+
+  constructor(url: string, key: string) {
+    this.url = url.replace(/\/$/, "");
+    this.key = key;
+  }
+
+  /** Waits a second at most for the user's flags. Pass `session` again to resume one. */
+  async session(user: string, context: Record<string, Scalar> = {}): Promise<Session> {
+    const session = new Session(this, user, { session: crypto.randomUUID(), ...context });
+    await session.refresh();
+    return session;
+  }
+
+  /** Resolves to whether everything recorded so far is with the server. */
+  async flush(timeoutMs = 5000): Promise<boolean> {
+    const deadline = Date.now() + timeoutMs;
+    while (!(await this.send(Math.max(deadline - Date.now(), 1)))) {
+      if (Date.now() + SEND_MS >= deadline) return false;
+      await new Promise((resolve) => setTimeout(resolve, SEND_MS));
+    }
+    return true;
+  }
+
+  enqueue(event: Event) {
+    try {
+      // The id is fixed here, so the server counts a retry once.
+      const line = JSON.stringify({ id: crypto.randomUUID(), time: new Date().toISOString(), ...event });
+      if (this.queue.length < MAX_QUEUED_EVENTS) this.queue.push(line);
+      this.schedule();
+    } catch (error) {
+      console.warn("abplatform: an event could not be written as JSON:", error);
+    }
+  }
+
+  post(path: string, body: string, timeoutMs: number) {
+    const headers = { Authorization: `Bearer ${this.key}`, "Content-Type": "application/json" };
+    return fetch(this.url + path, { method: "POST", headers, body, signal: AbortSignal.timeout(timeoutMs) });
+  }
+
+  private schedule() {
+    const wait = Math.min(SEND_MS * 2 ** this.failures, MAX_RETRY_MS) * (0.5 + Math.random() / 2);
+    this.timer ??= later(wait, async () => {
+      await this.send(15_000);
+      this.timer = undefined;
+      if (this.queue.length) this.schedule();
+    });
+  }
+
+  // One sender at a time, so that a batch leaves the queue once.
+  private send(timeoutMs: number) {
+    return (this.sending = this.sending.then(() => this.sendQueue(timeoutMs)));
+  }
+
+  private async sendQueue(timeoutMs: number) {
+    try {
+      while (this.queue.length) {
+        const batch = this.queue.slice(0, BATCH_EVENTS);
+        const response = await this.post("/v1/events", `{"events": [${batch.join(",")}]}`, timeoutMs);
+        if (!response.ok && response.status !== 400 && response.status !== 413) throw new Error(response.statusText);
+        const answer = (await response.json()) as { error?: string; rejected?: { reason: string }[] };
+        const problem = answer.error ?? answer.rejected?.[0]?.reason;
+        if (problem) console.warn(`abplatform: events were rejected: ${problem}`);
+        this.queue.splice(0, batch.length);
+      }
+      this.failures = 0;
+      return true;
+    } catch {
+      this.failures += 1;
+      return false;
+    }
+  }
+}
+
+export class Session {
+  private answers = new Map<string, Answer>();
+  private confirmedAt = 0;
+  private exposed = new Set<string>();
+  private closed = false;
+  private client: Client;
+  private user: string;
+  private context: Record<string, Scalar>;
+
+  constructor(client: Client, user: string, context: Record<string, Scalar>) {
+    this.client = client;
+    this.user = user;
+    this.context = context;
+  }
+
+  /** `control` is what your code does without the experiment. The first use is the exposure. */
+  flag<T>(key: string, control: T): T {
+    const answer = this.answers.get(key);
+    if (!answer || Date.now() - this.confirmedAt > MAX_STALE_MS) return control;
+    const { variant, metadata } = answer;
+    if (answer.reason === "SPLIT" && !this.exposed.has(`${key}:${metadata.run}`)) {
+      this.exposed.add(`${key}:${metadata.run}`);
+      this.record({ type: "exposure", experiment: key, run: metadata.run, variant });
+    }
+    return answer.value as T;
+  }
+
+  record(event: Event) {
+    const { session, surface, client, client_version } = this.context;
+    this.client.enqueue({ user: this.user, session, surface, client, client_version, ...event });
+  }
+
+  close() {
+    this.closed = true;
+    return this.client.flush();
+  }
+
+  async refresh() {
+    if (this.closed) return;
+    try {
+      const body = JSON.stringify({ context: { ...this.context, targetingKey: this.user } });
+      const response = await this.client.post("/ofrep/v1/evaluate/flags", body, 1000);
+      const { flags } = (await response.json()) as { flags: Answer[] };
+      this.answers = new Map(flags.map((answer) => [answer.key, answer]));
+      this.confirmedAt = Date.now();
+    } catch {
+      // The answers that we have stand until they are too old.
+    }
+    later(REFRESH_MS, () => this.refresh());
+  }
+}
