@@ -1,4 +1,4 @@
-"""Local flag evaluation beside GrowthBook's Python SDK, and what `abplatform run` adds to an agent's start."""
+"""Local flag evaluation beside GrowthBook's Python SDK, and what `run` adds to an agent's start."""
 
 import statistics
 import subprocess
@@ -47,8 +47,9 @@ def evaluation(space: Workspace, url: str) -> None:
             rates = []
             for round_ in range(ROUNDS):
                 users = [f"user-{distinct}-{round_}-{n % distinct}" for n in range(EVALUATIONS)]
-                rates.append((rate(lambda user: ours.flag("test", user), users), rate(growthbook, users)))
-                ours.flush(60)
+                our_rate = rate(lambda user: ours.flag("test", user), users)
+                ours.flush(60)  # so that our sending does not slow the other down
+                rates.append((our_rate, rate(growthbook, users)))
             if [ours.flag("test", user) for user in users] != list(map(growthbook, users)) or not tracked:
                 raise RuntimeError("the two did not do the same work")
             our_rate, their_rate = map(statistics.median, zip(*rates, strict=True))
@@ -72,9 +73,8 @@ def start_up(space: Workspace, url: str) -> None:
     )
     if not all(launched):
         raise RuntimeError("the agent was started unchanged")
-    print(
-        f"\n`run` adds {statistics.median(times) - bare:.0f} ms (median of {STARTS}; slowest {max(times) - bare:.0f} ms)"
-    )
+    median, slowest = statistics.median(times) - bare, max(times) - bare
+    print(f"\n`run` adds {median:.0f} ms (median of {STARTS}; slowest {slowest:.0f} ms)")
 
 
 if __name__ == "__main__":

@@ -40,9 +40,8 @@ class Population:
     values: Floats  # by measure, look and unit
 
     def only(self, units: Any) -> "Population":
-        final = replace(
-            self.final, exposed_at=self.final.exposed_at[units], history=self.final.history[units]
-        )
+        per_unit = {name: getattr(self.final, name)[units] for name in ("exposed_at", "history", "user")}
+        final = replace(self.final, **per_unit)
         return replace(self, final=final, values=self.values[:, :, units])
 
 

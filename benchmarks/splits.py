@@ -1,19 +1,15 @@
-"""Split a population at random, give the variant a known effect, and show it to a rule at every look."""
+"""Split a population at random, give the variant a known effect, and take a snapshot at every look."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abplatform import clock
-from abplatform.analysis.harm import find_harm
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.experiment import Experiment
 from abplatform.stats.sequential import Floats, Mask
 from abplatform.store.measures import LAST_TIME, SESSIONS
 from benchmarks.populations import Population
-
-Rule = Callable[[Snapshot], bool]
 
 
 @dataclass(frozen=True)
@@ -25,10 +21,6 @@ class Effect:
 
 
 AT_THE_MARGINS = Effect(cost=1.05, success=0.95, seconds=1.10)
-
-
-def kill_switch(snapshot: Snapshot) -> bool:
-    return bool(find_harm(snapshot, "new"))
 
 
 def looks_at(
@@ -52,25 +44,13 @@ def looks_at(
             variant=in_variant[:units].astype(np.int64),
             exposed_at=final.exposed_at[:units],
             in_two_variants=np.zeros(units, dtype=bool),
+            user=final.user[:units],
             history=final.history[:units],
             day_unit=np.arange(units),
             day_ends_at=np.full(units, look),
             day_values=rows,
         )
         yield Snapshot(run, totals, None, now=look)
-
-
-def days_to_stop(looks: Iterator[Snapshot], rules: dict[str, Rule]) -> dict[str, float]:
-    """Infinite where a rule never stops."""
-    days = dict.fromkeys(rules, float("inf"))
-    waiting = dict(rules)
-    for snapshot in looks:
-        for name in [name for name, rule in waiting.items() if rule(snapshot)]:
-            days[name] = (snapshot.as_of - (snapshot.run.starts_at or 0)) / clock.DAY
-            del waiting[name]
-        if not waiting:
-            break
-    return days
 
 
 def _with_effect(

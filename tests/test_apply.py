@@ -130,7 +130,7 @@ def test_changes_and_stops_are_in_the_history(lab):
         entries = history.entries(connection, lab.run())
     assert [entry.message for entry in entries] == [
         "run 1 added (running)",
-        "changed rollout (running)",
+        'changed rollout from "100%" to "80%" (running)',
         "new: seen enough",
     ]
 

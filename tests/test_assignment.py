@@ -70,12 +70,12 @@ def test_two_experiments_at_a_tenth_share_a_hundredth():
 
 @given(st.lists(st.floats(0.1, 50), min_size=2, max_size=12) | st.just([1] * 7))
 def test_every_bucket_has_exactly_one_owner(weights):
-    ranges = bucket_ranges(plan(variants={f"v{n}": {"weight": w} for n, w in enumerate(weights)}))
+    ranges = bucket_ranges(plan(variants={f"v{n}": {"weight": w} for n, w in enumerate(weights)}), 1)
     assert [number for owned in ranges.values() for number in owned] == list(range(BUCKETS))
 
 
 def test_planned_shares_follow_whole_buckets():
-    assert planned_shares(plan(variants=["a", "b", "c"], rollout="0.1%")) == {"a": 0.4, "b": 0.3, "c": 0.3}
+    assert planned_shares(plan(variants=["a", "b", "c"]), 0.001) == {"a": 0.4, "b": 0.3, "c": 0.3}
 
 
 @pytest.mark.parametrize(

@@ -233,7 +233,7 @@ def test_on_harm_alert_records_once_and_stops_nothing(lab):
     assert compare(lab, work(2), users=60).verdict == "do_not_ship"
     assert [finding.kind for finding in lab.check() + lab.check()] == ["alert", "alert"]
     with lab.database.read() as connection:
-        assert [entry.kind for entry in history.entries(connection, lab.run())] == ["applied", "alert"]
+        assert [entry.kind for entry in history.entries(connection, lab.run())] == ["applied", "harm"]
     assert lab.run().stops == {}
 
 
@@ -315,7 +315,8 @@ def test_one_experiments_fault_does_not_keep_another_from_being_checked(lab, mon
     assert [finding.kind for finding in lab.check()] == ["failed", "stopped"]
 
 
-def test_a_switch_looks_again_only_when_data_or_plan_has_changed(lab):
+def test_within_a_minute_a_switch_looks_again_only_when_data_or_plan_has_changed(lab, monkeypatch):
+    monkeypatch.setattr(kill_switch.clock, "now", lambda: instant(48))
     lab.define()
     switch = kill_switch.KillSwitch(lab.database)
     assert [len(switch.check()), len(switch.check())] == [1, 0]

@@ -4,14 +4,16 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from abplatform import clock
-from abplatform.analysis import health
 from abplatform.analysis.comparison import Comparison, primaries_shown_better
+from abplatform.analysis.health import check_health
+from abplatform.analysis.ramp import why_held
 from abplatform.analysis.results import (
     ControlResult,
     Health,
     IntendedModel,
     MetricInfo,
     MetricResult,
+    NextStep,
     Results,
     Role,
     StopResult,
@@ -25,7 +27,6 @@ from abplatform.config.agents import intended_models
 from abplatform.config.run import Run
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
-from abplatform.store.ingest import unknown_variant_rejections
 from abplatform.store.measures import CALLS
 from abplatform.store.totals import load_totals
 
@@ -40,7 +41,6 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
     with database.read() as connection:
         zone = shared_settings.time_zone(connection)
         simulated = shared_settings.is_simulated(connection)
-        rejected = unknown_variant_rejections(connection, run)
     plan = run.plan
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
     cutoffs = {run.cutoff(variant) for variant in plan.treatments}
@@ -61,7 +61,7 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
         )
     }
     for comparison in comparisons:
-        checks = _health(comparison.snapshot, [plan.control, comparison.variant], rejected)
+        checks = check_health(comparison.snapshot, [comparison.variant])
         variants[comparison.variant] = _variant(
             comparison, metrics, checks, comparison.variant in better, zone
         )
@@ -69,6 +69,10 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
     def local(instant: int | None) -> datetime | None:
         return None if instant is None else clock.to_datetime(instant, zone)
 
+    health, ramp = check_health(latest), None
+    if (step := run.next_step) and run.state(now) == "running":
+        held = why_held(latest, health) if step.due_at <= now else None
+        ramp = NextStep(rollout=step.rollout, due=clock.to_datetime(step.due_at, zone), held_because=held)
     return Results(
         experiment=run.key,
         run=run.number,
@@ -84,19 +88,11 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
         last_event=local(latest.last_event),
         final_look=any(comparison.is_final_look for comparison in comparisons),
         metrics=metrics,
-        health=_health(latest, latest.enrolling_arms, rejected),
+        rollout=run.rollout,
+        ramp=ramp,
+        health=health,
         variants=variants,
     )
-
-
-def _health(snapshot: Snapshot, arms: list[str], rejected: tuple[int, str]) -> list[Health]:
-    return [
-        health.sample_ratio(snapshot),
-        health.unpriced_calls(snapshot, arms),
-        health.uncounted_cost(snapshot, arms),
-        health.two_variants(snapshot),
-        health.unknown_variants(snapshot, *rejected),
-    ]
 
 
 def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:

@@ -84,6 +84,12 @@ class Health(_Part):
     consequence: Literal["invalid", "blocks_ship"] | None = None
 
 
+class NextStep(_Part):
+    rollout: float
+    due: datetime
+    held_because: str | None
+
+
 class Results(_Part):
     experiment: str
     run: int
@@ -99,6 +105,8 @@ class Results(_Part):
     last_event: datetime | None
     final_look: bool  # at the planned end, where intervals are those of a single look
     metrics: dict[str, MetricInfo]
+    rollout: float
+    ramp: NextStep | None
     health: list[Health]
     variants: dict[str, VariantResult | ControlResult]
 

@@ -22,7 +22,7 @@ class Snapshot:
         self.as_of = min(now, cutoff or now)
         self.control = run.plan.control
         self.units = f"{run.plan.unit}s"
-        self.shares = planned_shares(run.plan)
+        self.shares = planned_shares(run.plan, run.rollout)
         self.last_event = int(totals.day_values[:, totals.columns[LAST_TIME]].max(initial=0)) or None
 
     def arm(self, variant: str) -> Mask:
@@ -89,8 +89,12 @@ class Snapshot:
             history_weight=self._history_weight(until),
             share=self.shares[variant] / (self.shares[variant] + self.shares[self.control]),
             is_proportion=is_proportion,
+            user=totals.user if self.run.plan.unit == "session" else None,
         )
-        return everyone.only((self.arm(variant) | self.arm(self.control)) & self.tested(until))
+        return everyone.only(self.compared(variant, until))
+
+    def compared(self, variant: str, until: int | None = None) -> Mask:
+        return (self.arm(variant) | self.arm(self.control)) & self.tested(until)
 
     def tested(self, until: int | None = None) -> Mask:
         exposed_at = self.totals.exposed_at

@@ -12,6 +12,8 @@ POWER_Z = single_look_boundary(0.20)  # for an 80% chance of settling what is op
 _HEALTH_PROBLEMS = {
     "unpriced_calls": "too many calls have no known price",
     "uncounted_cost": "some cost is not counted",
+    "quiet_arm": "telemetry from one arm is missing",
+    "client_versions": "the arms run different client versions",
     "two_variants": "too many units were seen in two variants",
     "unknown_variants": "too many exposures name an unknown variant",
 }

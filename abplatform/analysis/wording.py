@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.stats.ratio import Estimate
+from abplatform.telemetry.pricing import CREDITS_PER_DOLLAR
 
 
 def label(run: Run, metric: str) -> str:
@@ -51,6 +53,17 @@ def figure(value: float | None, *, is_proportion: bool = False) -> str:
     if is_proportion:
         return f"{value:.1%}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
+
+
+def duration(span: float) -> str:
+    name, size = ("day", clock.DAY) if span >= 2 * clock.DAY else ("hour", clock.HOUR)
+    count = round(span / size)
+    return name if count == 1 else f"{count} {name}s"
+
+
+def dollars(credits: float) -> str:
+    amount = credits / CREDITS_PER_DOLLAR
+    return f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}"
 
 
 def listed(items: Iterable[str]) -> str:

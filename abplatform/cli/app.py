@@ -2,7 +2,7 @@
 
 import typer
 
-from abplatform.cli import agents, data, experiments, keys, serving
+from abplatform.cli import agents, alerts, data, experiments, keys, serving
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -20,6 +20,8 @@ app.command()(data.usage)
 app.command()(experiments.results)
 app.command()(experiments.check)
 app.command()(experiments.stop)
+app.command()(experiments.history)
+app.add_typer(alerts.app, name="alerts")
 app.command(context_settings={"allow_interspersed_args": False})(agents.run)
 app.command()(agents.setup)
 app.command(context_settings={"ignore_unknown_options": True})(agents.signal)  # a value can be -1

@@ -9,6 +9,7 @@ import typer
 
 from abplatform import clock
 from abplatform.cli import context
+from abplatform.cli.alerts import deliver_what_is_due
 
 Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
 
@@ -29,6 +30,7 @@ def apply(
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Say what would happen, and store nothing.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="End experiments whose file is gone.")] = False,
+    reason: Annotated[str, typer.Option(help="Why, for the history.")] = "",
 ) -> None:
     """Store the files' definitions. serve does so at start and on change."""
     from abplatform.config.settings import load_settings
@@ -45,7 +47,7 @@ def apply(
         database = stack.enter_context(open_database(url, zone))
         source = path or settings.experiments
         applied = applying.apply(
-            database, source, actor=context.actor(), now=clock.now(), prune=prune, check=check
+            database, source, actor=context.actor(), now=clock.now(), prune=prune, check=check, reason=reason
         )
         for key, outcome in applied.outcomes.items():
             print(f"{key}: {outcome}")
@@ -91,10 +93,11 @@ def check() -> None:
 
     with context.database() as database:
         findings = KillSwitch(database).check()
-    for finding in findings:
-        print(f"{finding.experiment}: {finding.message}")
-    if not findings:
-        print("No experiment is running.")
+        print(
+            "\n".join(f"{f.experiment}: {f.message}" for f in findings) or "No experiment is running.",
+            flush=True,
+        )
+        deliver_what_is_due(database)
     raise typer.Exit(1 if any(finding.kind == "failed" for finding in findings) else 0)
 
 
@@ -104,14 +107,28 @@ def stop(
     variant: Annotated[str | None, typer.Option(help="One variant. All but the control by default.")] = None,
 ) -> None:
     """Stop a variant for good: its users get the control. To try again, raise `run`."""
-    from abplatform.store.stops import stop_by_hand
+    from abplatform.store.stops import WHAT_USERS_GET, stop_by_hand
 
     with context.database() as database:
         stopped = stop_by_hand(database, key, variant, reason=reason, actor=context.actor(), now=clock.now())
-    for name, is_new in stopped.items():
-        outcome = (
-            "stopped. Its users get the control now, or under `abplatform run` at their next launch"
-            if is_new
-            else "was stopped already"
-        )
-        print(f"{key}: {name} {outcome}.")
+        for name, is_new in stopped.items():
+            print(
+                f"{key}: {name} stopped. {WHAT_USERS_GET}"
+                if is_new
+                else f"{key}: {name} was stopped already.",
+                flush=True,
+            )
+        deliver_what_is_due(database)
+
+
+def history(
+    key: Key, run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None
+) -> None:
+    """Show every change, ramp step, alert and stop, with who and why."""
+    from abplatform.store.history import entries
+    from abplatform.store.runs import find_run
+
+    with context.database() as database, database.read() as connection:
+        found = find_run(connection, key, run)
+        for entry in entries(connection, found):
+            print(f"{clock.describe(entry.at, found.zone)}  {entry.kind}, {entry.actor}: {entry.message}")

@@ -38,14 +38,13 @@ def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
             else:
                 print(f"To sign in, run: abplatform keys link --url {address}", flush=True)
 
-        serving.serve(
-            database, listener, settings.experiments, check_seconds=settings.check_seconds, on_ready=announce
-        )
+        serving.serve(database, listener, settings, on_ready=announce)
 
 
 def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
     """Try it on a simulated team, in a temporary database, and watch a harmful variant get stopped."""
     print("Simulating three weeks of a team that uses a coding agent ...", flush=True)
+    from abplatform.config.settings import Settings
     from abplatform.server import serving
     from abplatform.server.sign_in import link_to
     from abplatform.simulation.demo import LIVE, Demo
@@ -73,9 +72,9 @@ def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
             )
             threading.Thread(target=story.replay_until_stopped, daemon=True).start()
 
-        serving.serve(
-            database, listener, Path(directory), check_seconds=DEMO_CHECK_SECONDS, on_ready=announce
-        )
+        # Built without the environment, so that no real receiver hears of simulated harm.
+        settings = Settings.model_construct(experiments=Path(directory), check_seconds=DEMO_CHECK_SECONDS)
+        serving.serve(database, listener, settings, on_ready=announce)
 
 
 def _log_to_the_terminal() -> None:

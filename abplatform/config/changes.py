@@ -23,6 +23,7 @@ def new_run(key: str, plan: Experiment, own_metrics: Mapping[str, Metric], *, zo
         created_at=now,
         closed_at=None if plan.ship is None else now,
         shipped=plan.ship,
+        zone=zone,
     )
     if run.starts_at and run.ends_at and run.ends_at <= run.starts_at:
         raise PlacedError("end: must be later than start.", "end")
@@ -50,6 +51,8 @@ def edited(stored: Run, wanted: Run, *, has_exposures: bool, now: int) -> Run:
         ends_at=stored.ends_at if wanted.plan.end == stored.plan.end else wanted.ends_at,
         created_at=stored.created_at,
         stops=stored.stops,
+        ramped_to=stored.ramped_to,
+        ramped_at=stored.ramped_at,
     )
     if run.shipped in stored.stops and run.shipped != stored.shipped:
         raise PlacedError(f"ship: {quote(run.shipped)} was stopped. Fix it and raise `run` first.", "ship")

@@ -18,6 +18,7 @@ from pydantic import (
 from abplatform.config.fields import (
     SCALAR_SCHEMA,
     Definition,
+    Duration,
     Moment,
     Name,
     Percent,
@@ -95,6 +96,23 @@ class Variant(Definition):
         return value
 
 
+class RampStep(Definition):
+    rollout: Percent
+    after: Duration | None = Field(default=None, description="How long after the step before, or the start.")
+    at: Moment | None = Field(default=None, description="Or a date or a time.")
+
+    @model_validator(mode="after")
+    def _one_time(self) -> Self:
+        if (self.after is None) == (self.at is None):
+            raise InputError("a step needs either `after`, like 2d, or `at`, like 2026-09-03")
+        return self
+
+
+class Limits(Definition):
+    session_credits: float = Field(gt=0, description="A session that costs more than this is a runaway.")
+    users: int = Field(default=2, ge=0, description="Stop when more users than this have had one.")
+
+
 class Experiment(Definition):
     """An experiment and its flag. The file's name is the key of both."""
 
@@ -112,11 +130,15 @@ class Experiment(Definition):
         default={}, description="Attribute: allowed values, or a version range."
     )
     rollout: Percent = Field("100%", validate_default=True, description="The share of units that take part.")
+    ramp: list[RampStep] = Field(
+        default=[], max_length=50, description="Steps that raise the rollout while all is well."
+    )
     variants: dict[Name, Variant] = Field(description="The first is the control.")
     primary: Name = Field(description="The metric that decides.")
     guardrails: dict[Name, Margin] = Field(
         default={}, description="Metric: the relative harm you accept, or off."
     )
+    limits: Limits | None = Field(default=None, description="Stops a variant at once, with no test.")
     metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Also shown.")
     goal: Annotated[Literal["improve", "no_harm"], keyword("improve", "no_harm")] = Field(
         default="improve", description="no_harm ships when every guardrail is inside its margin."
@@ -145,6 +167,14 @@ class Experiment(Definition):
             raise PlacedError("rollout: cannot be above 100%.", "rollout")
         if self.ship is not None and self.ship not in self.variants:
             raise PlacedError(unknown("variant", self.ship, self.variants), "ship")
+        for index, step in enumerate(self.ramp):
+            before = self.ramp[index - 1].rollout if index else 0
+            if not before < step.rollout <= 1:
+                raise PlacedError(
+                    "ramp: each rollout must be above the one before, and 100% at most.", "ramp", index
+                )
+        if self.ramp and "rollout" not in self.model_fields_set:
+            raise PlacedError("ramp: needs a `rollout` to start from, like 5%.", "ramp")
         self._check_weights()
         self._check_values()
         return self
@@ -196,10 +226,17 @@ class Experiment(Definition):
         return values
 
     @property
+    def cost_metric(self) -> str:
+        return "credits_per_user_day" if self.unit == "user" else "credits_per_session"
+
+    @property
     def default_margins(self) -> dict[str, float]:
         """The guardrails that stand although the file does not name them."""
-        cost = "credits_per_user_day" if self.unit == "user" else "credits_per_session"
-        defaults = {cost: DEFAULT_MARGIN, "task_success_rate": DEFAULT_MARGIN, "seconds_per_task": 0.10}
+        defaults = {
+            self.cost_metric: DEFAULT_MARGIN,
+            "task_success_rate": DEFAULT_MARGIN,
+            "seconds_per_task": 0.10,
+        }
         return {name: margin for name, margin in defaults.items() if name not in self.guardrails}
 
     @property

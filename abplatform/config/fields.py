@@ -15,10 +15,18 @@ from pydantic import (
     model_validator,
 )
 
+from abplatform import clock
 from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
 from abplatform.errors import InputError, quote, unknown
 from abplatform.text import clean_text
 
+_TIME_UNITS = {
+    "second": clock.SECOND,
+    "minute": clock.MINUTE,
+    "hour": clock.HOUR,
+    "day": clock.DAY,
+    "week": 7 * clock.DAY,
+}
 Place = tuple[str | int, ...]
 SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
 
@@ -88,6 +96,15 @@ def _moment(given: object) -> datetime:
     return moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
 
 
+def _duration(given: object) -> int:
+    match = re.fullmatch(r"(\d{1,8}(?:\.\d{1,3})?) ?([a-z]+)", str(given).strip().lower())
+    for word, size in _TIME_UNITS.items():
+        is_unit = match and match[2] != "ms" and word.startswith(match[2].removesuffix("s") or "s")
+        if match and is_unit and float(match[1]) * size <= 366 * clock.DAY:
+            return round(float(match[1]) * size / clock.SECOND) * clock.SECOND
+    raise InputError(f"{quote(given)} is not a length of time up to a year. Write it like 30m, 12h or 2d")
+
+
 def _name(given: object) -> str:
     if not (name := clean_text(given)):
         raise InputError("a name cannot be empty")
@@ -115,5 +132,11 @@ Moment = Annotated[
     datetime,
     PlainValidator(_moment),
     PlainSerializer(lambda moment: moment.isoformat()),
+    WithJsonSchema({"type": "string"}),
+]
+Duration = Annotated[
+    int,
+    PlainValidator(_duration),
+    PlainSerializer(lambda span: f"{span // clock.SECOND}s"),
     WithJsonSchema({"type": "string"}),
 ]

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
@@ -24,6 +25,11 @@ class Stop:
     evidence: Mapping[str, Any] | None = None  # None for a stop by hand
 
 
+class Step(NamedTuple):
+    rollout: float
+    due_at: int
+
+
 @dataclass(frozen=True)
 class Run:
     key: str
@@ -35,6 +41,9 @@ class Run:
     closed_at: int | None = None  # cut short: shipped, pruned, or followed by another run
     shipped: str | None = None
     plan_edited: bool = False  # what decides the verdict was changed once there was data
+    ramped_to: float = 0.0  # by the last ramp step that was taken
+    ramped_at: int | None = None
+    zone: tzinfo = UTC
     stops: Mapping[str, Stop] = field(default_factory=dict)
 
     @property
@@ -50,6 +59,20 @@ class Run:
         """Every metric that this run's unit can measure."""
         metrics = {**builtin_metrics(), **self.own_metrics}
         return {name: m for name, m in metrics.items() if self.plan.unit == "user" or not m.needs_user_units}
+
+    @property
+    def rollout(self) -> float:
+        return max(self.plan.rollout, self.ramped_to)
+
+    @property
+    def next_step(self) -> Step | None:
+        """Counted from when the step before was really taken, so a held ramp does not rush to catch up."""
+        step = next((step for step in self.plan.ramp if step.rollout > self.rollout), None)
+        if step is None or self.starts_at is None:
+            return None
+        if step.at is not None:
+            return Step(step.rollout, clock.to_instant(step.at, self.zone))
+        return Step(step.rollout, (self.ramped_at or self.starts_at) + (step.after or 0))
 
     @property
     def live_treatments(self) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from abplatform.errors import InputError, unknown
@@ -16,6 +16,10 @@ class Settings(BaseSettings):
     experiments: Path = Path("experiments")
     timezone: ZoneInfo | None = None  # unset: the zone that the database keeps
     check_seconds: float = Field(default=10, gt=0, le=86_400)
+    alert_urls: SecretStr = SecretStr("")
+    webhook_urls: SecretStr = SecretStr("")
+    webhook_secret: SecretStr = SecretStr("")
+    public_url: str = Field(default="", pattern=r"^$|^https?://\S+$")
 
     @field_validator("timezone", mode="before")
     @classmethod

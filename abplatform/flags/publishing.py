@@ -13,7 +13,7 @@ def flag_of(run: Run) -> Flag:
             "buckets": [owned.start, owned.stop],
             "stopped": name in run.stops,
         }
-        for name, owned in bucket_ranges(run.plan).items()
+        for name, owned in bucket_ranges(run.plan, run.rollout).items()
     ]
     return Flag(
         {

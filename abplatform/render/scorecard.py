@@ -38,6 +38,14 @@ def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
     return [_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
 
 
+def rollout_note(results: Results) -> str:
+    note = f"Rollout: {percent(results.rollout)}." if results.rollout < 1 else ""
+    if (step := results.ramp) is None:
+        return note
+    when = f"is held: {step.held_because}" if step.held_because else f"is due {step.due:%Y-%m-%d %H:%M %Z}"
+    return f"{note} The ramp to {percent(step.rollout)} {when}."
+
+
 def model_note(results: Results) -> str:
     """How far each arm really used the model that its variant names."""
     shares = [

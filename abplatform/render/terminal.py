@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from abplatform.analysis.results import Results, VariantResult
-from abplatform.render.scorecard import SIMULATED, VERDICTS, method_note, model_note, score_rows
+from abplatform.render.scorecard import SIMULATED, VERDICTS, method_note, model_note, rollout_note, score_rows
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 
@@ -23,8 +23,7 @@ def results_report(results: Results, *, all_metrics: bool) -> Iterator[Renderabl
     sizes = ", ".join(f"{arm.units:,} in {name}" for name, arm in results.variants.items())
     fresh = f"; last event {results.last_event:%Y-%m-%d %H:%M %Z}" if results.last_event else ""
     yield Text(f"{results.unit.capitalize()}s: {sizes}{fresh}")
-    if note := model_note(results):
-        yield Text(note)
+    yield from map(Text, filter(None, (rollout_note(results), model_note(results))))
     for name, variant in results.treatments.items():
         yield Text()
         yield Text.assemble((f"{name}: ", "bold"), (variant.summary, _STYLES[VERDICTS[variant.verdict][1]]))

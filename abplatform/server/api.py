@@ -6,11 +6,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from abplatform import clock
 from abplatform.server.auth import may_read, may_send
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served, Services
-from abplatform.store.ingest import ingest
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 MAX_BATCH_EVENTS = 10_000
@@ -29,7 +27,7 @@ def _store_batch(services: Services, body: bytes) -> Response:
         raise HTTPException(400, 'The body must be an object like {"events": [...]}.')
     if len(batch) > MAX_BATCH_EVENTS:
         raise HTTPException(413, f"The batch has {len(batch):,} events; the limit is {MAX_BATCH_EVENTS:,}.")
-    rejected = ingest(services.database, batch, now=clock.now())
+    rejected = services.ingest("events", batch)
     reasons = [{"index": position, "reason": str(error)} for position, error in rejected]
     return JSONResponse({"accepted": len(batch) - len(rejected), "rejected": reasons})
 
@@ -37,8 +35,3 @@ def _store_batch(services: Services, body: bytes) -> Response:
 @router.get("/api/experiments/{key}", dependencies=[Depends(may_read)])
 def get_results(key: str, services: Served, run: Annotated[int | None, Query()] = None) -> Response:
     return Response(services.results(key, run).model_dump_json(), media_type="application/json")
-
-
-@router.get("/healthz")
-async def get_health() -> Response:
-    return JSONResponse({"status": "ok"})

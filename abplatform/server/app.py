@@ -11,11 +11,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from abplatform.errors import InputError, NotFoundError, UnavailableError
-from abplatform.server import api, flag_feeds, ofrep, otlp, pages, sign_in
+from abplatform.server import api, flag_feeds, monitoring, ofrep, otlp, pages, sign_in
 from abplatform.server.services import Services
 from abplatform.server.templates import page
 
-_API_PATHS = ("/api/", "/v1/", "/ofrep/", "/sub/")
+_API_PATHS = ("/api/", "/v1/", "/ofrep/", "/sub/", "/metrics")
 logger = logging.getLogger(__name__)
 
 
@@ -23,7 +23,15 @@ def create_app(services: Services) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     app.state.services = services
-    for router in (ofrep.router, api.router, otlp.router, flag_feeds.router, pages.router, sign_in.router):
+    for router in (
+        ofrep.router,
+        api.router,
+        otlp.router,
+        flag_feeds.router,
+        monitoring.router,
+        pages.router,
+        sign_in.router,
+    ):
         app.include_router(router)
 
     @app.get("/static/plotly.min.js")

@@ -2,20 +2,23 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from abplatform import clock
 from abplatform.config.folder import definition_files
 from abplatform.errors import InputError, UnavailableError
+from abplatform.monitor.delivery import Courier
 from abplatform.monitor.kill_switch import KillSwitch
 from abplatform.server.services import Services
 from abplatform.store.apply import UNCHANGED, apply
 from abplatform.store.repricing import reprice
 
 MEMORY_SECONDS = 0.2
-FILE_SECONDS = 0.5
+FILE_SECONDS = DELIVERY_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
@@ -33,7 +36,13 @@ class FileWatcher:
         if seen != self._last_seen or seen == self._applied:
             return
         try:
-            applied = apply(self._services.database, self._directory, actor="serve", now=clock.now())
+            applied = apply(
+                self._services.database,
+                self._directory,
+                actor="serve",
+                now=clock.now(),
+                reason="its file changed",
+            )
         except InputError as error:
             logger.warning("%s", error)
         else:
@@ -56,7 +65,7 @@ class FileWatcher:
 
 
 @contextmanager
-def background_work(services: Services, directory: Path, check_seconds: float) -> Iterator[None]:
+def background_work(services: Services, directory: Path, courier: Courier) -> Iterator[None]:
     watcher, kill_switch = FileWatcher(services, directory), KillSwitch(services.database)
     watcher.apply_changes()
 
@@ -72,7 +81,8 @@ def background_work(services: Services, directory: Path, check_seconds: float) -
         (services.exposures.flush, MEMORY_SECONDS),
         (watcher.apply_changes, FILE_SECONDS),
         (lambda: reprice(services.database), FILE_SECONDS),
-        (check, check_seconds),
+        (check, services.check_seconds),
+        *((partial(courier.deliver_to, receiver), DELIVERY_SECONDS) for receiver in courier.receivers),
     ]
     threads = [threading.Thread(target=_repeat, args=(*job, ending), daemon=True) for job in jobs]
     for thread in threads:
@@ -82,13 +92,17 @@ def background_work(services: Services, directory: Path, check_seconds: float) -
     finally:
         ending.set()
         services.exposures.flush()
+        deadline = time.monotonic() + 2
         for thread in threads:
-            thread.join(timeout=2)  # all of their work is in transactions, so none needs to finish
+            thread.join(
+                max(deadline - time.monotonic(), 0)
+            )  # all of their work is in transactions, so none needs to finish
 
 
 def _repeat(job: Callable[[], object], seconds: float, ending: threading.Event) -> None:
     last_failure = None
     while not ending.is_set():
+        started = time.monotonic()
         try:
             job()
             last_failure = None
@@ -99,4 +113,5 @@ def _repeat(job: Callable[[], object], seconds: float, ending: threading.Event) 
                     "Background work failed, and will be tried again: %s", error, exc_info=not is_outside
                 )
             last_failure = repr(error)
-        ending.wait(seconds)
+        # From start to start, so that a slow round does not delay the next, but always with a pause.
+        ending.wait(max(seconds - (time.monotonic() - started), seconds / 4))

@@ -27,6 +27,7 @@ class Catalogue:
         self._lock = threading.Lock()
         self.flags: dict[str, Flag] = {}
         self.keys: dict[str, access.Key] = {}
+        self.heartbeat: int | None = None
         self.flags_json = self.features_json = ""
         self.refresh()
 
@@ -39,6 +40,7 @@ class Catalogue:
 
     def _load_if_changed(self) -> None:
         with self._database.read() as connection:
+            self.heartbeat = int(shared_settings.read(connection, "heartbeat", "0")) or None
             if (revision := shared_settings.read(connection, "revision")) != self._revision:
                 self.flags = {key: flag_of(run) for key, run in latest_runs(connection).items()}
                 self.keys = access.live_keys(connection)

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from abplatform import clock
 from abplatform.errors import InputError, UnavailableError, quote
 from abplatform.flags.flag import Answer, Flag
+from abplatform.monitor import instruments
 from abplatform.server.auth import may_evaluate
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served
@@ -94,6 +95,7 @@ def _id(context: Mapping[str, object], name: str) -> str | None:
 
 
 def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
+    instruments.evaluations.labels(answer.reason).inc()
     return {
         "key": flag.key,
         "value": answer.value,

@@ -6,11 +6,9 @@ from typing import cast, get_args
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from abplatform import clock
 from abplatform.server.auth import may_send
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served, Services
-from abplatform.store.ingest import ingest
 from abplatform.telemetry.otlp import wire
 from abplatform.telemetry.otlp.records import Signal, flatten
 from abplatform.telemetry.otlp.translate import translate
@@ -50,9 +48,7 @@ def _store(services: Services, signal: Signal, body: bytes, media_type: str) -> 
     sent = wire.from_protobuf(signal, body) if media_type == wire.PROTOBUF else parse_json(body or b"{}")
     found = translate(flatten(signal, sent))
     batch = [*found.events, *found.exposures]
-    rejected = (
-        ingest(services.database, batch, now=clock.now(), links=found.links) if batch or found.links else []
-    )
+    rejected = services.ingest("otlp", batch, found.links) if batch or found.links else []
     # An exposure that counts for nothing costs no record. The status page shows it.
     lost = [str(error) for position, error in rejected if position < len(found.events)]
     return wire.success(signal, media_type, rejected=len(lost), reason=lost[0] if lost else "")

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from abplatform import clock
 from abplatform.analysis.results import Results
+from abplatform.render.alerts import delivery_state
 from abplatform.render.figures import effect_over_time
 from abplatform.server.auth import may_read
 from abplatform.server.services import Served
 from abplatform.server.templates import page
 from abplatform.store import history, shared_settings
+from abplatform.store.alerts import recent_alerts
 from abplatform.store.ingest import all_rejections
 from abplatform.store.reports import types_by_client
 from abplatform.store.runs import latest_runs, load_runs
@@ -57,4 +59,18 @@ def status_page(services: Served) -> Response:
             (cause, n, clock.describe(at, zone), why) for cause, n, at, why in all_rejections(connection)
         ]
         clients, simulated = types_by_client(connection), shared_settings.is_simulated(connection)
-    return page("status.html", rejections=rejections, clients=clients, simulated=simulated)
+        alerts = [
+            (clock.describe(a.at, zone), a, delivery_state(sent)) for a, sent in recent_alerts(connection, 20)
+        ]
+    monitor = (
+        services.monitor_is_alive(),
+        (beat := services.catalogue.heartbeat) and clock.describe(beat, zone),
+    )
+    return page(
+        "status.html",
+        monitor=monitor,
+        alerts=alerts,
+        rejections=rejections,
+        clients=clients,
+        simulated=simulated,
+    )

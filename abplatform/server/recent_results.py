@@ -39,7 +39,7 @@ class RecentResults:
                     data_version(connection, before=run.cutoff()),
                     unknown_variant_rejections(connection, run),
                     shared_settings.time_zone(connection),
-                    now // clock.MINUTE if run.plan.unit == "session" and run.is_enrolling(now) else None,
+                    now // clock.MINUTE if run.is_enrolling(now) else None,
                 )
             is_current = kept is not None and (kept.plan, kept.data) == (plan, data)
             results = kept.results if kept and is_current else analyse(self._database, run, now=now)

@@ -3,14 +3,16 @@
 import signal
 import socket
 from collections.abc import Callable
-from pathlib import Path
 
 import uvicorn
 
+from abplatform.config.settings import Settings
 from abplatform.errors import InputError
+from abplatform.monitor.delivery import Courier
 from abplatform.server.app import create_app
 from abplatform.server.background import background_work
 from abplatform.server.services import Services
+from abplatform.store import shared_settings
 from abplatform.store.database import Database
 
 
@@ -34,14 +36,11 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve(
-    database: Database,
-    listener: socket.socket,
-    directory: Path,
-    *,
-    check_seconds: float,
-    on_ready: Callable[[], None],
+    database: Database, listener: socket.socket, settings: Settings, *, on_ready: Callable[[], None]
 ) -> None:
-    services = Services(database)
+    services, courier = Services(database, settings.check_seconds), Courier(database, settings)
+    with database.write() as connection:
+        shared_settings.write(connection, "address", address_of(listener))
     # No access log: it would hold sign-in links and flags keys.
     config = uvicorn.Config(
         create_app(services), log_level="warning", access_log=False, timeout_graceful_shutdown=10
@@ -51,6 +50,6 @@ def serve(
     # Not an exception: one could be lost during start-up, and waiting exposures must still be written.
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda *_: setattr(server, "should_exit", True))
-    with background_work(services, directory, check_seconds):
+    with background_work(services, settings.experiments, courier):
         on_ready()
         server.run([listener])

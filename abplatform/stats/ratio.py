@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from abplatform.stats.sequential import ROUNDING, Floats, Sample, residuals, z_score
+from abplatform.stats.sequential import ROUNDING, Floats, Sample, boundary, residuals, z_score
 
 MIN_UNITS = 10
 _THETAS = np.geomspace(1e-3, 1e3, 601)
@@ -83,6 +83,11 @@ class RatioTest:
         """The relative change at which z passes a level, just after a point of the grid."""
         theta: float = brentq(lambda t: self.z(t) - level, _THETAS[index] * 0.999, _THETAS[index + 1] * 1.001)
         return round(theta - 1, 9)
+
+
+def arms_differ(sample: Sample, alpha: float) -> bool:
+    """Two-sided, and valid at any number of looks."""
+    return abs(RatioTest(sample).z(1)) > boundary(alpha / 2, sample.information)
 
 
 def _history_covariates(sample: Sample) -> Floats:

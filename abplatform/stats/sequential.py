@@ -30,8 +30,11 @@ class Sample:
     history_weight: Floats  # how much usage to expect per unit of history
     share: float  # the variant's planned share of the two arms
     is_proportion: bool = False
+    user: NDArray[np.int64] | None = None  # where one user can have many units
 
     def only(self, keep: Mask) -> Self:
+        if keep.all():
+            return self
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         kept: dict[str, Any] = {name: v[keep] for name, v in columns.items() if isinstance(v, np.ndarray)}
         return replace(self, **kept)
@@ -63,9 +66,12 @@ def z_score(
 
 def residuals(values: Floats, covariates: Floats) -> Floats:
     """What least squares on a constant and the covariates leaves unexplained."""
-    scale = np.abs(covariates).max(axis=0, initial=0)
-    design = np.column_stack([np.ones(len(values)), covariates[:, scale > 0] / scale[scale > 0]])
-    left: Floats = values - design @ np.linalg.lstsq(design, values)[0]
+    design = np.vstack([np.ones(len(values)), covariates.T])
+    design /= np.maximum(np.abs(design).max(axis=1, keepdims=True, initial=0), np.finfo(float).tiny)
+    # With so few columns, each scaled to 1, the normal equations are exact enough and far quicker.
+    left: Floats = values - design.T @ (
+        np.linalg.pinv(design @ design.T, 1e-12, hermitian=True) @ (design @ values)
+    )
     return left
 
 

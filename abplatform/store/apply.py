@@ -1,6 +1,7 @@
 """Store the definitions of a folder. Each file stands alone: a broken one keeps its last good definition."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from abplatform.store import history, shared_settings
 from abplatform.store.database import Database
 from abplatform.store.runs import has_exposures, latest_runs, save_run
 
+Note = Callable[[Run, str], None]
 UNCHANGED = "unchanged"
 
 
@@ -35,27 +37,37 @@ class Applied:
 
 
 def apply(
-    database: Database, path: Path, *, actor: str, now: int, prune: bool = False, check: bool = False
+    database: Database,
+    path: Path,
+    *,
+    actor: str,
+    now: int,
+    prune: bool = False,
+    check: bool = False,
+    reason: str = "",
 ) -> Applied:
     """With `check`, report the same and keep nothing. Stored calls are repriced separately."""
     folder = find_definitions(path)
     if prune and not path.is_dir():
         raise InputError("--prune ends every experiment that has no file, so it needs the whole folder.")
     applied = Applied()
+
+    def note(run: Run, outcome: str) -> None:
+        why = f". Why: {' '.join(reason.split())}" if reason.strip() else ""
+        history.record(connection, run, history.Entry(now, "applied", actor, outcome + why))
+
     with database.write(alone=True) as connection:
         _apply_shared_files(connection, folder, applied, prune=prune)
         stored = latest_runs(connection)
         for key, paths in folder.experiments.items():
             with applied.collecting_errors():
-                applied.outcomes[key] = _apply_experiment(connection, key, paths, stored.get(key), actor, now)
+                applied.outcomes[key] = _apply_experiment(connection, key, paths, stored.get(key), note, now)
         for key, run in stored.items():
             if key in folder.experiments or not path.is_dir() or (run.closed_at and not run.shipped):
                 continue
             if prune:
                 ended = replace(run, closed_at=run.closed_at or now, shipped=None)
-                applied.outcomes[key] = _save(
-                    connection, ended, "pruned: everybody gets the control", actor, now
-                )
+                applied.outcomes[key] = _save(connection, ended, "pruned: everybody gets the control", note)
             else:
                 applied.outcomes[key] = "has no file and goes on as it was (`apply --prune` ends it)"
         if check:
@@ -78,7 +90,7 @@ def _apply_shared_files(connection: Connection, folder: Folder, applied: Applied
 
 
 def _apply_experiment(
-    connection: Connection, key: str, paths: list[Path], stored: Run | None, actor: str, now: int
+    connection: Connection, key: str, paths: list[Path], stored: Run | None, note: Note, now: int
 ) -> str:
     plan, file = read_experiment(key, paths)
     own_metrics = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
@@ -87,16 +99,23 @@ def _apply_experiment(
         if stored is None or stored.number != run.number:
             if stored is not None:
                 save_run(connection, handed_over(stored, run, now=now))
-            return _save(connection, run, f"run {run.number} added ({run.state(now)})", actor, now)
+            return _save(connection, run, f"run {run.number} added ({run.state(now)})", note)
         run = edited(stored, run, has_exposures=has_exposures(connection, stored), now=now)
     before, after = _parts(stored), _parts(run)
-    if changed := [name for name in after if after[name] != before[name]]:
-        return _save(connection, run, f"changed {', '.join(changed)} ({run.state(now)})", actor, now)
+    if changed := [_change(name, before[name], after[name]) for name in after if after[name] != before[name]]:
+        return _save(connection, run, f"changed {', '.join(changed)} ({run.state(now)})", note)
     return (
         f"{UNCHANGED}, and over for good: raise `run` to start afresh"
         if run.closed_at and not run.shipped
         else UNCHANGED
     )
+
+
+def _change(name: str, before: object, after: object) -> str:
+    if name in ("metric definitions", "enrolment", "ship"):
+        return f"ship to {after or 'nothing'}" if name == "ship" else name
+    old, new = (json.dumps(json.loads(str(part))[name], ensure_ascii=False) for part in (before, after))
+    return f"{name} from {old} to {new}" if len(old) + len(new) < 200 else name
 
 
 def _parts(run: Run) -> Mapping[str, object]:
@@ -107,7 +126,7 @@ def _parts(run: Run) -> Mapping[str, object]:
     return parts | {"ship": run.shipped, "metric definitions": run.own_metrics, "enrolment": run.closed_at}
 
 
-def _save(connection: Connection, run: Run, outcome: str, actor: str, now: int) -> str:
+def _save(connection: Connection, run: Run, outcome: str, note: Note) -> str:
     save_run(connection, run)
-    history.record(connection, run, history.Entry(now, "applied", actor, outcome))
+    note(run, outcome)
     return outcome

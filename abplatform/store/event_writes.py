@@ -41,11 +41,10 @@ def write_usage(
     changed = distinct if new else []
     if new < len(distinct):
         changed = changed + _merge_with_stored(connection, batch, book)
-    touched = [(event.user, event.time) for event in changed]
-    if _write_exposures(connection, exposures, source):
-        touched += [(exposure.user, exposure.time) for exposure in exposures]
+    newly_exposed = exposures if _write_exposures(connection, exposures, source) else ()
 
-    touch_days(connection, touched, shared_settings.time_zone(connection))
+    zone, arrivals = shared_settings.time_zone(connection), [(event.user, event.time) for event in changed]
+    touch_days(connection, [(exposure.user, exposure.time) for exposure in newly_exposed], zone, arrivals)
     widen_sessions(connection, changed)
     note_reports(connection, changed)
     return new

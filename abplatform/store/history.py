@@ -8,7 +8,7 @@ from abplatform.config.run import Run
 from abplatform.store.dialects import insert_once
 from abplatform.store.schema import history
 
-Kind = Literal["applied", "stopped", "alert"]
+Kind = Literal["applied", "stopped", "ramped", "harm", "health", "finished", "unchecked"]
 
 
 class Entry(NamedTuple):
@@ -21,6 +21,12 @@ class Entry(NamedTuple):
 def record(connection: Connection, run: Run, entry: Entry, *, once: str | None = None) -> bool:
     """Return False, and write nothing, if the run already has an entry with this `once`."""
     return insert_once(connection, history, experiment=run.key, run=run.number, once=once, **entry._asdict())
+
+
+def has_entry(connection: Connection, run: Run, *, once: str) -> bool:
+    return bool(
+        connection.scalar(select(history.c.id).filter_by(experiment=run.key, run=run.number, once=once))
+    )
 
 
 def entries(connection: Connection, run: Run) -> list[Entry]:

@@ -74,7 +74,7 @@ def aggregate(connection: Connection, measure: Measure) -> ColumnElement[Any]:
         case "user_days":
             return func.max(case((counts, 1)))
         case "last_time":
-            return func.max(events.c.time)
+            return func.max(events.c.time).filter(counts)
     return literal_column("0")  # not a sum over one day: filled in by the caller
 
 

@@ -26,6 +26,8 @@ class Measure:
 USAGE_ROWS = Measure("usage_rows")  # model calls and daily totals
 UNPRICED_ROWS = Measure("unpriced_rows")
 LAST_TIME = Measure("last_time")
+LAST_USAGE_TIME = Measure("last_time", where=(("type", ("model_call",)),))
+DAYS, USAGE_DAYS = Measure("user_days"), Measure("user_days", where=LAST_USAGE_TIME.where)
 CREDITS = Measure("sum", "credits")
 SESSIONS = Measure("sessions")
 UNITS = Measure("users")
@@ -35,6 +37,9 @@ WITH_INPUT, WITH_OUTPUT = Measure("count", "input_tokens"), Measure("count", "ou
 TIMED_CREDITS = replace(CREDITS, coarsest_grain=Grain.TIMED)
 SESSION_CREDITS = replace(TIMED_CREDITS, in_sessions_only=True)
 ALWAYS_MEASURED = (
+    LAST_USAGE_TIME,
+    DAYS,
+    USAGE_DAYS,
     WITH_INPUT,
     WITH_OUTPUT,
     TIMED_CREDITS,

@@ -34,5 +34,5 @@ def _change_time_zone(database: Database, old: ZoneInfo, new: ZoneInfo) -> None:
         connection.execute(delete(user_days))
         quarters = select(events.c.user, events.c.time // clock.QUARTER_HOUR).distinct()
         for rows in connection.execute(quarters, execution_options={"yield_per": 20_000}).partitions():
-            touch_days(connection, [(user, quarter * clock.QUARTER_HOUR) for user, quarter in rows], new)
+            touch_days(connection, (), new, [(user, quarter * clock.QUARTER_HOUR) for user, quarter in rows])
         shared_settings.write(connection, "timezone", new.key)

@@ -28,6 +28,7 @@ def load_runs(connection: Connection, keys: Collection[str] | None = None) -> di
         stopped.setdefault((key, number), {})[variant] = Stop(
             at, actor, reason, json.loads(evidence or "null")
         )
+    zone = shared_settings.time_zone(connection)
     loaded: dict[str, list[Run]] = {}
     for row in connection.execute(run_query):
         run = Run(
@@ -39,6 +40,9 @@ def load_runs(connection: Connection, keys: Collection[str] | None = None) -> di
             closed_at=row.closed_at,
             shipped=row.shipped,
             plan_edited=row.plan_edited,
+            ramped_to=row.ramped_to,
+            ramped_at=row.ramped_at,
+            zone=zone,
             stops=stopped.get((row.experiment, row.run), {}),
         )
         loaded.setdefault(run.key, []).append(run)
@@ -69,6 +73,7 @@ def save_run(connection: Connection, run: Run) -> None:
     row = (
         *(run.key, run.number, run.plan.model_dump_json(), METRICS.dump_json(dict(run.own_metrics)).decode()),
         *(run.starts_at, run.ends_at, run.created_at, run.closed_at, run.shipped, run.plan_edited),
+        *(run.ramped_to, run.ramped_at),
     )
     write_rows(connection, runs, [row], update=lambda new: {name: new[name] for name in runs.c.keys()[2:]})
     shared_settings.raise_revision(connection)

@@ -48,6 +48,8 @@ runs = Table(
     Column("closed_at", BigInteger),
     Column("shipped", Label),
     _required("plan_edited", Boolean),
+    _required("ramped_to", Double),
+    Column("ramped_at", BigInteger),
 )
 
 stops = Table(
@@ -74,6 +76,32 @@ history = Table(
     _required("message", Text),
     Column("once", Label),  # an entry with the same text here is not written again
     Index("history_once", "experiment", "run", "once", unique=True),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    _key("id"),
+    _required("kind"),
+    _required("at", BigInteger),
+    _required("experiment"),
+    _required("run", Integer),
+    _required("title", Text),
+    _required("message", Text),
+    _required("data", Text),
+    _required("is_addressed", Boolean),
+)
+
+# A receiver is known by a name that does not give its URL away.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("alert"),
+    _key("receiver"),
+    _required("attempts", Integer),
+    Column("next_at", BigInteger),
+    Column("delivered_at", BigInteger),
+    Column("last_error", Text),
 )
 
 # The columns up to `grain` are the fields of an Event, in its order.
@@ -129,6 +157,7 @@ user_days = Table(
     _key("starts_at", BigInteger),
     _required("ends_at", BigInteger),
     _required("version", BigInteger),
+    _required("received_at", BigInteger),  # when its last new event arrived
     sqlite_with_rowid=False,
 )
 
@@ -163,6 +192,7 @@ totals = Table(
     _required("definition", BigInteger),
     _required("measures", LargeBinary),
     _required("sessions", LargeBinary),
+    _required("client_version"),
     sqlite_with_rowid=False,
 )
 

@@ -16,6 +16,8 @@ Name = Literal[
     "priced_with",  # the prices that every stored call is known to reflect
     "revision",  # rises when a run, a stop or a key changes
     "served",  # set at the server's first start
+    "address",  # where a server last listened, for links in alerts
+    "heartbeat",  # when the monitor last finished a pass
     "simulated",  # set where the data comes from the simulator
 ]
 

@@ -7,12 +7,14 @@ from sqlalchemy import Connection
 from abplatform.config.run import Run, Stop
 from abplatform.errors import InputError, quote, unknown
 from abplatform.store import history, shared_settings
+from abplatform.store.alerts import raise_alert
 from abplatform.store.database import Database
 from abplatform.store.dialects import insert_once
 from abplatform.store.runs import find_run
 from abplatform.store.schema import stops
 
 MAX_REASON_LENGTH = 2000
+WHAT_USERS_GET = "Its users get the control now, or under `abplatform run` at their next launch."
 
 
 def write_stop(connection: Connection, run: Run, variant: str, stop: Stop) -> bool:
@@ -23,7 +25,19 @@ def write_stop(connection: Connection, run: Run, variant: str, stop: Stop) -> bo
         connection, stops, **place, at=stop.at, actor=stop.by, reason=stop.reason, evidence=evidence
     ):
         return False
-    history.record(connection, run, history.Entry(stop.at, "stopped", stop.by, f"{variant}: {stop.reason}"))
+    how = (
+        f"was stopped: {stop.reason}. {stop.evidence['cost']}"
+        if stop.evidence
+        else f"was stopped by {stop.by}: {stop.reason}."
+    )
+    raise_alert(
+        connection,
+        run,
+        history.Entry(stop.at, "stopped", stop.by, f"{variant}: {stop.reason}"),
+        title=f"stopped {variant}",
+        message=f"{variant} {how} {WHAT_USERS_GET}",
+        data={"variant": variant, "by": stop.by, "evidence": stop.evidence},
+    )
     shared_settings.raise_revision(connection)
     return True
 

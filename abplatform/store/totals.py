@@ -17,6 +17,7 @@ from abplatform.events import Grain
 from abplatform.store import windows
 from abplatform.store.database import Database
 from abplatform.store.dialects import write_rows
+from abplatform.store.ingest import unknown_variant_rejections
 from abplatform.store.measures import (
     ALWAYS_MEASURED,
     SESSION_CREDITS,
@@ -29,6 +30,7 @@ from abplatform.store.measures import (
     plan_ratios,
 )
 from abplatform.store.schema import exposures, session_spans, totals, user_days
+from abplatform.store.versions import last_received
 
 HISTORY = 14 * clock.DAY
 CHUNK_WINDOWS = 2000
@@ -48,7 +50,12 @@ class Totals:
     on_intended_model: Mapping[str, Measure]
     columns: Mapping[Measure, int]
     sessionless_share: float  # of exposed users' cost, where sessions are the unit
+    strays: tuple[int, str]  # users sent with an unknown variant, and the last reason given
+    last_received: int  # when the last new event of any user arrived
     # One row per unit.
+    user: Ints
+    dearest_session: Floats
+    client_version: NDArray[np.str_]  # on its last day that names one
     variant: Ints  # an index into the plan's variants
     exposed_at: Ints
     in_two_variants: NDArray[np.bool_]
@@ -61,12 +68,18 @@ class Totals:
     def per_unit(self, measure: Measure, *, until: int | None = None) -> Floats:
         """Each unit's total, over the days that end by `until`."""
         if until is None:
-            return self._whole[self.columns[measure]]
+            if measure not in self._whole:
+                self._whole[measure] = self._summed(measure, self.day_values[:, self.columns[measure]])
+            return self._whole[measure]
         return self._summed(measure, self.day_values[:, self.columns[measure]] * (self.day_ends_at <= until))
 
+    def latest(self, time: Measure) -> Floats:
+        """Each unit's largest value on any day; 0 if it has none."""
+        return _largest_by(self.day_unit, self.day_values[:, self.columns[time]], len(self.variant))
+
     @cached_property
-    def _whole(self) -> list[Floats]:
-        return [self._summed(measure, self.day_values[:, column]) for measure, column in self.columns.items()]
+    def _whole(self) -> dict[Measure, Floats]:
+        return {}
 
     def _summed(self, measure: Measure, by_day: Floats) -> Floats:
         units = len(self.variant)
@@ -77,6 +90,8 @@ class _Days(NamedTuple):
     owners: list[tuple[str, str]]
     ends_at: Ints
     values: Floats
+    new_session_credits: Floats  # of the dearest session that begins in the row, over all its days
+    client_versions: list[str]
 
 
 def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
@@ -90,6 +105,7 @@ def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
         units = _first_exposures(connection, run, until)
         outcome = reader.read(_outcome_windows(run, until))
         before = reader.read(_history_windows(run, until))
+        strays, received = unknown_variant_rejections(connection, run), last_received(connection)
         sessionless_share = _sessionless_share(reader, until) if run.plan.unit == "session" else 0.0
 
     unit_rows = {unit: row for row, unit in enumerate(units)}
@@ -98,16 +114,28 @@ def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
     np.add.at(history, np.array([user_rows[user] for user, _ in before.owners], dtype=int), before.values)
     history[:, measures.index(UNITS)] = history.any(axis=1)
     variant, exposed_at, variants_seen = np.array(list(units.values()), dtype=np.int64).reshape(-1, 3).T
+    day_unit = np.array([unit_rows[owner] for owner in outcome.owners], dtype=np.int64)
+    user = np.array([user_rows[user] for user, _ in units], dtype=np.int64)
+    versions = {
+        owner: version
+        for owner, version in zip(outcome.owners, outcome.client_versions, strict=True)
+        if version
+    }
     return Totals(
         ratios,
         on_intended_model,
         {measure: column for column, measure in enumerate(measures)},
         sessionless_share=sessionless_share,
+        strays=strays,
+        last_received=received,
+        user=user,
+        dearest_session=_largest_by(day_unit, outcome.new_session_credits, len(units)),
+        client_version=np.array([versions.get(unit, "") for unit in units], dtype=np.str_),
         variant=variant,
         exposed_at=exposed_at,
         in_two_variants=variants_seen > 1,
-        history=history[np.array([user_rows[user] for user, _ in units], dtype=int)],
-        day_unit=np.array([unit_rows[owner] for owner in outcome.owners], dtype=np.int64),
+        history=history[user],
+        day_unit=day_unit,
         day_ends_at=outcome.ends_at,
         day_values=outcome.values,
     )
@@ -201,21 +229,24 @@ class _CacheReader:
             totals.c.definition == self.definition,
             *(totals.c[name] == wanted.c[name] for name in ("user", "session", "since", "until", "version")),
         )
-        query = select(wanted, totals.c.measures, totals.c.sessions).outerjoin_from(wanted, totals, fresh)
+        query = select(wanted, totals.c.measures, totals.c.sessions, totals.c.client_version).outerjoin_from(
+            wanted, totals, fresh
+        )
         rows = sorted(map(tuple, self.connection.execute(query)), key=lambda row: row[:3])
         stale = [index for index, row in enumerate(rows) if row[-1] is None]
         for start in range(0, len(stale), CHUNK_WINDOWS):
             chunk = stale[start : start + CHUNK_WINDOWS]
             computed = self._refresh([rows[index] for index in chunk])
             for index, found in zip(chunk, computed, strict=True):
-                rows[index] = (*rows[index][:-2], *found)
+                rows[index] = (*rows[index][:-3], *found)
 
         owners = [row[:2] for row in rows]
-        values = np.frombuffer(bytearray().join(row[-2] for row in rows), "<f8").reshape(
+        values = np.frombuffer(bytearray().join(row[-3] for row in rows), "<f8").reshape(
             -1, len(self.measures)
         )
-        values[:, self.measures.index(SESSIONS)] = _new_sessions(owners, [row[-1] for row in rows])
-        return _Days(owners, np.array([row[4] for row in rows], dtype=np.int64), values)
+        values[:, self.measures.index(SESSIONS)], dearest = _new_sessions(owners, [row[-2] for row in rows])
+        ends_at = np.array([row[4] for row in rows], dtype=np.int64)
+        return _Days(owners, ends_at, values, dearest, [row[-1] for row in rows])
 
     def _refresh(self, rows: Sequence[tuple[Any, ...]]) -> list[windows.WindowTotals]:
         # A daily total would bring in usage from after the exposure or the stop that cuts its day short.
@@ -236,12 +267,19 @@ class _CacheReader:
         return computed
 
 
-def _new_sessions(owners: Sequence[tuple[str, str]], hashes: Sequence[bytes]) -> Ints:
-    """How many sessions begin in each row. Rows come by owner, then by day."""
-    if not owners:
-        return np.zeros(0, dtype=np.int64)
-    sizes = np.fromiter(map(len, hashes), dtype=np.int64) // windows.SESSION_HASH_BYTES
+def _new_sessions(owners: Sequence[tuple[str, str]], packed: Sequence[bytes]) -> tuple[Ints, Floats]:
+    """How many sessions begin in each row, and the cost of the dearest. Rows come by owner, then by day."""
+    sessions = np.frombuffer(b"".join(packed), windows.SESSION)
+    row = np.repeat(
+        np.arange(len(owners)), np.fromiter(map(len, packed), np.int64) // windows.SESSION.itemsize
+    )
     owner = np.cumsum([True, *(a != b for a, b in pairwise(owners))]).astype(np.uint64)
-    row = np.repeat(np.arange(len(owners)), sizes)
-    _, first = np.unique(np.frombuffer(b"".join(hashes), np.uint64) + owner[row], return_index=True)
-    return np.bincount(row[first], minlength=len(owners))
+    _, first, session = np.unique(sessions["hash"] + owner[row], return_index=True, return_inverse=True)
+    credits = np.bincount(session, sessions["credits"]).astype(float)
+    return np.bincount(row[first], minlength=len(owners)), _largest_by(row[first], credits, len(owners))
+
+
+def _largest_by(group: Ints, values: Floats, groups: int) -> Floats:
+    largest = np.zeros(groups)
+    np.maximum.at(largest, group, values)
+    return largest

@@ -3,19 +3,36 @@
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
 from abplatform import clock
 from abplatform.store.dialects import write_rows
 from abplatform.store.schema import user_days
 
 
-def touch_days(connection: Connection, moments: Iterable[tuple[str, int]], zone: ZoneInfo) -> None:
-    """Raise the version of the day around each (user, time)."""
-    days = {(user, *clock.day_around(time, zone), 1) for user, time in moments}
+def touch_days(
+    connection: Connection,
+    moments: Iterable[tuple[str, int]],
+    zone: ZoneInfo,
+    arrivals: Iterable[tuple[str, int]] = (),
+) -> None:
+    """Raise the version of the day around each (user, time). `arrivals` are those of new events."""
+    days = {(user, *clock.day_around(time, zone)): 0 for user, time in moments}
+    days |= dict.fromkeys(((user, *clock.day_around(time, zone)) for user, time in arrivals), clock.now())
+    received = user_days.c.received_at
     write_rows(
-        connection, user_days, sorted(days), update=lambda new: {"version": user_days.c.version + new.version}
+        connection,
+        user_days,
+        [(*day, 1, days[day]) for day in sorted(days)],
+        update=lambda new: {
+            "version": user_days.c.version + new.version,
+            "received_at": case((new.received_at > received, new.received_at), else_=received),
+        },
     )
+
+
+def last_received(connection: Connection) -> int:
+    return connection.scalar(select(func.max(user_days.c.received_at))) or 0
 
 
 def data_version(connection: Connection, *, before: int | None = None) -> int:

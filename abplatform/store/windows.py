@@ -1,5 +1,6 @@
 """Compute measures from raw events, over windows that each lie within one day of one user."""
 
+import struct
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import groupby
@@ -7,14 +8,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, Integer, and_, or_, select
+from sqlalchemy import BigInteger, Connection, Integer, and_, func, or_, select
 
 from abplatform.store.dialects import rows_as_table
-from abplatform.store.measure_sql import aggregate, condition
+from abplatform.store.measure_sql import aggregate, condition, credits, total
 from abplatform.store.measures import Measure
 from abplatform.store.schema import Label, events
 
-SESSION_HASH_BYTES = 8
+SESSION = np.dtype([("hash", "<u8"), ("credits", "<f8")])
 
 
 class Window(NamedTuple):
@@ -27,7 +28,8 @@ class Window(NamedTuple):
 
 class WindowTotals(NamedTuple):
     measures: bytes  # little-endian doubles, in the order asked for
-    sessions: bytes  # a hash of each session, so that one that spans days can be counted once
+    sessions: bytes  # a SESSION for each, so that one that spans days can be put together
+    client_version: str
 
 
 def compute(
@@ -64,12 +66,19 @@ def compute(
             for (n, _), group in groupby(connection.execute(spans), key=itemgetter(0, 1)):
                 values[n, column] += _covered_seconds((row.time, row.duration_ms) for row in group)
 
-    sessions = [bytearray() for _ in windows]
-    distinct = select(asked.c.n, events.c.session).select_from(inside).distinct()
-    named = distinct.where(events.c.session.is_not(None))
-    for n, session in connection.execute(named):
-        sessions[n] += blake2b(session.encode(), digest_size=SESSION_HASH_BYTES).digest()
-    return [WindowTotals(row.tobytes(), bytes(hashes)) for row, hashes in zip(values, sessions, strict=True)]
+    sessions, versions = [bytearray() for _ in windows], [""] * len(windows)
+    version = func.coalesce(events.c.client + " ", "") + events.c.client_version
+    by_session = select(asked.c.n, events.c.session, total(credits), func.max(version)).select_from(inside)
+    for n, session, cost, client_version in connection.execute(
+        by_session.group_by(asked.c.n, events.c.session)
+    ):
+        versions[n] = max(versions[n], client_version or "")
+        if session is not None:
+            sessions[n] += blake2b(session.encode(), digest_size=8).digest() + struct.pack("<d", cost or 0)
+    return [
+        WindowTotals(row.tobytes(), bytes(found), v)
+        for row, found, v in zip(values, sessions, versions, strict=True)
+    ]
 
 
 def _covered_seconds(latest_first: Iterable[tuple[int, float]]) -> float:

@@ -21,6 +21,7 @@ def required(name: str, kind: Any = Label) -> sa.Column[Any]:
 
 def upgrade() -> None:
     _create_plans()
+    _create_alerts()
     _create_usage()
     _create_bookkeeping()
     _create_access()
@@ -40,6 +41,8 @@ def _create_plans() -> None:
         sa.Column("closed_at", sa.BigInteger),
         sa.Column("shipped", Label),
         required("plan_edited", sa.Boolean),
+        required("ramped_to", sa.Double),
+        sa.Column("ramped_at", sa.BigInteger),
     )
     op.create_table(
         "stops",
@@ -63,6 +66,30 @@ def _create_plans() -> None:
         sa.Column("once", Label),
     )
     op.create_index("history_once", "history", ["experiment", "run", "once"], unique=True)
+
+
+def _create_alerts() -> None:
+    op.create_table(
+        "alerts",
+        key("id"),
+        required("kind"),
+        required("at", sa.BigInteger),
+        required("experiment"),
+        required("run", sa.Integer),
+        required("title", sa.Text),
+        required("message", sa.Text),
+        required("data", sa.Text),
+        required("is_addressed", sa.Boolean),
+    )
+    op.create_table(
+        "deliveries",
+        key("alert"),
+        key("receiver"),
+        required("attempts", sa.Integer),
+        sa.Column("next_at", sa.BigInteger),
+        sa.Column("delivered_at", sa.BigInteger),
+        sa.Column("last_error", sa.Text),
+    )
 
 
 def _create_usage() -> None:
@@ -112,6 +139,7 @@ def _create_bookkeeping() -> None:
         key("starts_at", sa.BigInteger),
         required("ends_at", sa.BigInteger),
         required("version", sa.BigInteger),
+        required("received_at", sa.BigInteger),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -136,6 +164,7 @@ def _create_bookkeeping() -> None:
         required("definition", sa.BigInteger),
         required("measures", sa.LargeBinary),
         required("sessions", sa.LargeBinary),
+        required("client_version"),
         sqlite_with_rowid=False,
     )
     op.create_table(

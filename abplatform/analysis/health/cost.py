@@ -1,0 +1,82 @@
+"""Whether all cost is priced and counted, and whose it is."""
+
+import numpy as np
+
+from abplatform.analysis.results import Health
+from abplatform.analysis.snapshot import MAX_UNPRICED_SHARE, Snapshot
+from abplatform.analysis.wording import in_sentence, listed, percent
+from abplatform.stats.ratio import arms_differ
+from abplatform.store.measures import CREDITS, UNPRICED_ROWS, WITH_INPUT, WITH_OUTPUT, Measure
+
+MAX_SESSIONLESS_SHARE = 0.01
+UNCOUNTED_COST_ALPHA = 0.01
+DOMINANT_SHARE = 1 / 3
+DOMINANT_AMONG_USERS = 50  # among fewer, a third is nothing unusual
+
+
+def unpriced_calls(snapshot: Snapshot, arms: list[str]) -> Health:
+    unpriced = {name: int(count) for name in arms if (count := snapshot.total(UNPRICED_ROWS, name))}
+    if not unpriced:
+        return Health(check="unpriced_calls", ok=True, message="Every model call has a cost.")
+    seen = listed(
+        f"{n:,} in {name} ({percent(snapshot.unpriced_share(name))})" for name, n in unpriced.items()
+    )
+    ok = all(snapshot.unpriced_share(name) <= MAX_UNPRICED_SHARE for name in unpriced)
+    meaning = "Cost leaves them out." if ok else "Above 1%, an arm's cost is unknown."
+    return Health(
+        check="unpriced_calls",
+        ok=ok,
+        message=f"Calls with no known price: {seen}. {meaning} "
+        "`abplatform usage --by model` names the models to add to prices.yaml.",
+        consequence=None if ok else "blocks_ship",
+    )
+
+
+def uncounted_cost(snapshot: Snapshot, arms: list[str]) -> Health:
+    """Cost that a metric cannot see must not pass for a saving."""
+    run = snapshot.run
+    problems = []
+    if (share := snapshot.totals.sessionless_share) > MAX_SESSIONLESS_SHARE:
+        problems.append(f"{percent(share)} of these users' cost names no session, so no arm counts it.")
+    parts = [("The share of calls that report their output tokens", WITH_OUTPUT, WITH_INPUT)]
+    for metric in dict.fromkeys((run.plan.primary, *snapshot.margins)):
+        if (counted := snapshot.totals.ratios[metric].numerator).field == "credits" and not counted.where:
+            parts.append((f"The share of cost that counts in {in_sentence(run, metric)}", counted, CREDITS))
+    for what, part, whole in parts:
+        if part in snapshot.totals.columns and any(
+            _share_differs(snapshot, part, whole, arm) for arm in arms[1:]
+        ):
+            shares = (
+                f"{percent(snapshot.total(part, a) / (snapshot.total(whole, a) or 1))} in {a}" for a in arms
+            )
+            problems.append(f"{what} differs: {listed(shares)}.")
+    if not problems:
+        return Health(check="uncounted_cost", ok=True, message="No arm has cost that the metrics miss.")
+    message = f"{' '.join(problems)} Send every call with its session, its client and all its tokens."
+    return Health(check="uncounted_cost", ok=False, message=message, consequence="blocks_ship")
+
+
+def _share_differs(snapshot: Snapshot, part: Measure, whole: Measure, variant: str) -> bool:
+    return part != whole and arms_differ(snapshot.sample_of(part, whole, variant), UNCOUNTED_COST_ALPHA)
+
+
+def dominant_user(snapshot: Snapshot, arms: list[str]) -> Health:
+    """The intervals allow for it, so it blocks nothing. It is often a script or a shared id."""
+    run, totals = snapshot.run, snapshot.totals
+    for metric in dict.fromkeys((run.plan.primary, *snapshot.margins)):
+        if totals.ratios[metric].unreported:
+            continue
+        for arm in arms:
+            sizes = np.abs(totals.per_unit(totals.ratios[metric].numerator))[snapshot.arm(arm)]
+            by_user = np.bincount(totals.user[snapshot.arm(arm)], sizes)
+            if (
+                np.count_nonzero(by_user) >= DOMINANT_AMONG_USERS
+                and (share := by_user.max() / by_user.sum()) > DOMINANT_SHARE
+            ):
+                message = (
+                    f"One user is {percent(share)} of the total behind {in_sentence(run, metric)} in {arm}, "
+                    "so its value says little about the others. "
+                    "`abplatform usage --by user` helps to find a script or a shared id."
+                )
+                return Health(check="dominant_user", ok=False, message=message)
+    return Health(check="dominant_user", ok=True, message="No one user dominates a total.")

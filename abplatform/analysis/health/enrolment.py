@@ -1,0 +1,76 @@
+"""Whether the arms filled as planned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from abplatform.analysis.results import Health
+from abplatform.analysis.snapshot import Snapshot
+from abplatform.analysis.wording import listed
+from abplatform.stats.ratio import arms_differ
+from abplatform.stats.sample_ratio import is_mismatch
+from abplatform.stats.sequential import Mask
+from abplatform.store.measures import (
+    UNITS,
+    USAGE_ROWS,
+)
+
+# A stray unit is shown; more than this share of them is a fault of the set-up.
+MAX_STRAY_SHARE = 0.01
+LOST_USAGE_ALPHA = 0.001
+
+
+def sample_ratio(snapshot: Snapshot) -> Health:
+    arms = snapshot.enrolling_arms
+    weights = [snapshot.shares[name] for name in arms]
+    planned = ":".join(f"{100 * weight / sum(weights):.3g}" for weight in weights)
+
+    def counts(among: Mask) -> list[int]:
+        return [int((snapshot.arm(name) & among).sum()) for name in arms]
+
+    def shown(numbers: list[int]) -> str:
+        return listed(f"{number:,} in {name}" for name, number in zip(arms, numbers, strict=True))
+
+    exposed = [snapshot.size(name) for name in arms]
+    with_usage = counts(snapshot.totals.per_unit(USAGE_ROWS) > 0)
+    seen = f"Exposed {snapshot.units}: {shown(exposed)}; planned {planned}."
+    if is_mismatch(exposed, weights):
+        message = f"{seen} Chance cannot explain that. Look for exposures that one arm fails to send."
+    elif is_mismatch(with_usage, weights) or any(_loses_usage(snapshot, name) for name in arms[1:]):
+        message = f"{seen} Those with usage: {shown(with_usage)}. Look for events that one arm fails to send."
+    else:
+        return Health(check="sample_ratio", ok=True, message=seen)
+    return Health(check="sample_ratio", ok=False, message=message, consequence="invalid")
+
+
+def _loses_usage(snapshot: Snapshot, variant: str) -> bool:
+    """Compare the arms' shares of exposed units that have usage, which shows a loss sooner than counts do."""
+    sample = snapshot.sample_of(USAGE_ROWS, UNITS, variant)
+    sample = replace(sample, y=np.sign(sample.y), history_y=np.sign(sample.history_y))
+    return arms_differ(sample, LOST_USAGE_ALPHA / len(snapshot.run.plan.treatments))
+
+
+def two_variants(snapshot: Snapshot) -> Health:
+    count = int(snapshot.totals.in_two_variants.sum())
+    if not count:
+        return Health(
+            check="two_variants", ok=True, message=f"No {snapshot.run.plan.unit} was seen in two variants."
+        )
+    message = (
+        f"{snapshot.units.capitalize()} seen in two variants: {count:,}. Each counts under its first. "
+        "Check that every client uses the same id."
+    )
+    return _strays(snapshot, "two_variants", count, message)
+
+
+def unknown_variants(snapshot: Snapshot) -> Health:
+    count, last_reason = snapshot.totals.strays
+    if not count:
+        return Health(check="unknown_variants", ok=True, message="Every exposure named one of the variants.")
+    message = f"Users exposed to a variant that the file does not have: {count:,}. The last: {last_reason}"
+    return _strays(snapshot, "unknown_variants", count, message)
+
+
+def _strays(snapshot: Snapshot, check: str, count: int, message: str) -> Health:
+    many = count > MAX_STRAY_SHARE * len(snapshot.totals.variant)
+    return Health(check=check, ok=False, message=message, consequence="blocks_ship" if many else None)

@@ -1,0 +1,110 @@
+"""Whether telemetry still arrives, from every arm and from the same clients."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from abplatform import clock
+from abplatform.analysis.results import Health
+from abplatform.analysis.snapshot import Snapshot
+from abplatform.analysis.wording import duration, listed, percent
+from abplatform.errors import quote
+from abplatform.stats.ratio import arms_differ
+from abplatform.stats.sequential import Floats, Mask, Sample
+from abplatform.store.measures import DAYS, LAST_USAGE_TIME, UNITS, USAGE_DAYS
+
+ALPHA = 0.001  # for each check, however often it is read
+RECENT_SPANS = (clock.HOUR, 6 * clock.HOUR, clock.DAY, 3 * clock.DAY)
+LONG_WEEKEND = 3 * clock.DAY
+SILENT_EXPOSURES = 20
+VERSIONS_COMPARED = 20
+_ADVICE = "Look at the status page, the collector and the clients' keys."
+
+
+def quiet(snapshot: Snapshot) -> Health:
+    """Silence in every arm biases none, so it does not block `ship`. It does blind the kill switch."""
+    last_usage = snapshot.totals.latest(LAST_USAGE_TIME)
+    is_open = snapshot.run.is_enrolling(snapshot.as_of) and snapshot.cutoff == snapshot.run.cutoff()
+    seen = None
+    if is_open:
+        exposed_at = snapshot.totals.exposed_at
+        unheard = int(
+            ((exposed_at > last_usage.max(initial=0)) & (exposed_at < snapshot.as_of - clock.HOUR)).sum()
+        )
+        silence = snapshot.as_of - snapshot.totals.last_received
+        if unheard >= SILENT_EXPOSURES:
+            seen = f"No usage has followed the exposure of the last {unheard:,} {snapshot.units}."
+        elif last_usage.any() and silence > _longest_usual_silence(snapshot):
+            seen = f"No usage has arrived in the last {duration(silence)}."
+    if seen is None:
+        return Health(check="telemetry_quiet", ok=True, message="Telemetry has not gone quiet.")
+    return Health(check="telemetry_quiet", ok=False, message=f"{seen} The kill switch is blind. {_ADVICE}")
+
+
+def _longest_usual_silence(snapshot: Snapshot) -> float:
+    """Until a week has shown what this team's nights and weekends are like, allow a long weekend."""
+    times = snapshot.totals.day_values[:, snapshot.totals.columns[LAST_USAGE_TIME]]
+    times = np.sort(times[times > 0])
+    if times[-1] - times[0] < 7 * clock.DAY:
+        return LONG_WEEKEND
+    return max(clock.HOUR, 2 * float(np.diff(times).max()))
+
+
+def quiet_in_one_arm(snapshot: Snapshot, arms: list[str]) -> Health:
+    """Calls that stop arriving from one arm look just like a saving."""
+    last_usage = snapshot.totals.latest(LAST_USAGE_TIME)
+    alpha = ALPHA / (len(RECENT_SPANS) + 1) / len(snapshot.run.plan.treatments)
+    for variant in arms[1:]:
+        samples = {"Active days that have a model call": snapshot.sample_of(USAGE_DAYS, DAYS, variant)}
+        for span in RECENT_SPANS:
+            recent = _marked(snapshot, variant, last_usage > max(last_usage.max(initial=0) - span, 0))
+            # Mere differences in use are the business of the metrics.
+            if min(shares := _shares(recent)) < max(shares) / 2:
+                samples[f"{snapshot.units.capitalize()} with usage in the last {duration(span)} of data"] = (
+                    recent
+                )
+        for what, sample in samples.items():
+            if arms_differ(sample, alpha):
+                message = (
+                    f"{what}: {_both(snapshot, variant, sample)}. Find out why one arm's calls do not arrive."
+                )
+                return Health(check="quiet_arm", ok=False, message=message, consequence="blocks_ship")
+    return Health(check="quiet_arm", ok=True, message="No arm has gone quiet.")
+
+
+def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
+    versions, of_unit, counts = np.unique(
+        snapshot.totals.client_version, return_inverse=True, return_counts=True
+    )
+    commonest = [n for n in np.argsort(-counts) if versions[n]][:VERSIONS_COMPARED]
+    for variant in arms[1:]:
+        for n in commonest:
+            sample = _marked(snapshot, variant, of_unit == n, among=versions[of_unit] != "")
+            if arms_differ(sample, ALPHA / VERSIONS_COMPARED / len(snapshot.run.plan.treatments)):
+                message = (
+                    f"{snapshot.units.capitalize()} on {quote(versions[n])}: "
+                    f"{_both(snapshot, variant, sample)}. The result would mix the variant with the version. "
+                    "Target a version range, and raise `run`."
+                )
+                return Health(check="client_versions", ok=False, message=message, consequence="blocks_ship")
+    return Health(check="client_versions", ok=True, message="No client version is commoner in one arm.")
+
+
+def _marked(snapshot: Snapshot, variant: str, marked: Mask, *, among: Mask | None = None) -> Sample:
+    sample, compared = snapshot.sample_of(UNITS, UNITS, variant), snapshot.compared(variant)
+    x: Floats = sample.x if among is None else among[compared].astype(float)
+    return replace(sample, y=marked[compared].astype(float), x=x)
+
+
+def _shares(sample: Sample) -> list[float]:
+    return [
+        float(sample.y[arm].sum() / (sample.x[arm].sum() or 1))
+        for arm in (sample.in_variant, ~sample.in_variant)
+    ]
+
+
+def _both(snapshot: Snapshot, variant: str, sample: Sample) -> str:
+    return listed(
+        f"{percent(share)} in {arm}"
+        for share, arm in zip(_shares(sample), (variant, snapshot.control), strict=True)
+    )

@@ -1,0 +1,53 @@
+"""Commands for alerts."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import typer
+
+from abplatform import clock
+from abplatform.cli import context
+from abplatform.errors import InputError
+
+if TYPE_CHECKING:
+    from abplatform.store.database import Database
+
+app = typer.Typer(help="Test and list alerts.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def test() -> None:
+    """Send a test alert to every receiver that the settings name."""
+    from abplatform.config.settings import load_settings
+    from abplatform.monitor.delivery import Courier
+
+    with context.database() as database, ThreadPoolExecutor() as pool:
+        courier = Courier(database, load_settings())
+        if not courier.receivers:
+            raise InputError("No receiver is set. Set ABPLATFORM_ALERT_URLS or ABPLATFORM_WEBHOOK_URLS.")
+        failures = list(pool.map(courier.send_test, courier.receivers))
+    for receiver, failure in zip(courier.receivers, failures, strict=True):
+        print(f"{receiver.name}: {f'failed ({failure.reason})' if failure else 'delivered'}")
+    raise typer.Exit(1 if any(failures) else 0)
+
+
+@app.command("list")
+def list_alerts() -> None:
+    """Show the latest alerts, and whether each was delivered."""
+    from abplatform.render.alerts import delivery_state
+    from abplatform.store.alerts import recent_alerts
+
+    with context.database() as database, database.read() as connection:
+        for alert, deliveries in reversed(recent_alerts(connection)):
+            heading = f"{clock.describe(alert.at)}  {alert.title}"
+            print(heading, alert.message, delivery_state(deliveries), sep="\n  ")
+
+
+def deliver_what_is_due(database: "Database") -> None:
+    """For those who run no server. What fails waits for the next `check`, or for a server."""
+    from abplatform.config.settings import load_settings
+    from abplatform.monitor.delivery import Courier
+
+    courier = Courier(database, load_settings())
+    with ThreadPoolExecutor(len(courier.receivers) or 1) as pool:
+        list(pool.map(courier.deliver_to, courier.receivers))

@@ -1,0 +1,267 @@
+"""Ramps, hard limits, health checks, and what one user can do."""
+
+from random import Random
+
+import pytest
+from support import call, event, exposure, instant, on_both_databases
+
+from abplatform import clock
+from abplatform.flags.publishing import flag_of
+from abplatform.monitor.kill_switch import check_run
+
+RAMP = {"rollout": "10%", "ramp": "[{after: 1d, rollout: 50%}, {after: 2 days, rollout: 100%}]"}
+
+
+def steady(cost=1.0, days=1, **fields):
+    return lambda user, n: [
+        call(user, 1 + 24 * day, credits=cost * (1 + n % 5), **fields) for day in range(days)
+    ]
+
+
+def both(lab, users=60, control=None, variant=None):
+    lab.enrol("control", users, control or steady())
+    lab.enrol("new", users, variant or steady())
+
+
+def check(lab, hours):
+    return [finding.message for finding in check_run(lab.database, lab.run(), now=instant(hours))]
+
+
+def failing(lab, **when):
+    return {check.check: check.message for check in lab.results(**when).health if not check.ok}
+
+
+@on_both_databases
+def test_a_ramp_takes_each_step_once_when_its_time_has_passed(lab, cli):
+    def served():
+        flag = flag_of(lab.run())
+        return sum(flag.evaluate(f"u{n}", {}, instant(99)).reason == "SPLIT" for n in range(2000)) / 2000
+
+    stale = lab.define(**RAMP)
+    both(lab)
+    assert (check(lab, 23), served()) == (["no harm shown in 120 users."], pytest.approx(0.1, abs=0.03))
+    assert (check(lab, 100), served()) == (["ramped to 50%."], pytest.approx(0.5, abs=0.04))
+    assert [finding.kind for finding in check_run(lab.database, stale, now=instant(100))] == ["fine"]
+    assert lab.define(**RAMP, owner="us").rollout == 0.5
+    assert "ramped" not in check(lab, 147)[0]
+    assert (check(lab, 148), served()) == (["ramped to 100%."], 1)
+    assert cli("history", "test").out.count("ramped, kill switch: The rollout rose") == 2
+    assert cli("alerts", "list").out.count("test: ramped to") == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "users", "variant", "reason"),
+    [
+        ({}, 0, steady(), "has no users yet"),
+        ({}, 9, steady(), "needs 10 users in each arm"),
+        ({"guardrails": "{edit_failure_rate: 10%}"}, 60, steady(), "edit failure rate is unknown"),
+        ({}, 60, lambda user, n: [call(user, model="nobody-knows")], "the health check unpriced_calls fails"),
+        ({"on_harm": "alert"}, 60, steady(4), "worse by more than its 5% margin"),
+    ],
+)
+def test_a_ramp_holds_and_says_why(lab, cli, keys, users, variant, reason):
+    lab.define(**RAMP, **keys)
+    both(lab, users, variant=variant)
+    assert reason in check(lab, 100)[-1]
+    assert lab.run().rollout == 0.1
+    assert "The ramp to 50% is held" in cli("results", "test").out
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"ramp": "[{after: 1d, rollout: 50%}]"}, "needs a `rollout` to start from"),
+        ({"rollout": "5%", "ramp": "[{rollout: 50%}]"}, "either `after`"),
+        ({"rollout": "5%", "ramp": "[{after: 3, rollout: 50%}]"}, "is not a length of time"),
+        ({"rollout": "5%", "ramp": "[{after: 2 months, rollout: 50%}]"}, "is not a length of time"),
+        (
+            {"rollout": "5%", "ramp": "[{after: 1h, rollout: 50%}, {at: 2025-10-01, rollout: 20%}]"},
+            "above the one before",
+        ),
+        ({"limits": "{session_credit: 5}"}, 'Did you mean "session_credits"?'),
+    ],
+)
+def test_mistakes_in_ramps_and_limits(lab, keys, message):
+    assert message in lab.errors_of(**keys)
+
+
+@on_both_databases
+@pytest.mark.parametrize("unit", ["user", "session"])
+def test_a_hard_limit_counts_users_and_whole_sessions(lab, unit):
+    def runaway(variant, user, session):
+        place = {"user": user, "session": session}
+        lab.send(
+            exposure(variant=variant, **place),
+            *(call(hours=hours, credits=300, **place) for hours in (23, 25)),
+        )
+
+    lab.define(unit=unit, primary="credits_per_session", limits="{session_credits: 500, users: 2}")
+    for user, session in (("a", "1"), ("a", "2"), ("a", "3"), ("b", "4")):
+        runaway("new", user, session)
+    lab.send(
+        exposure("c", "new", session="5"),
+        call("c", session="5", credits=400),
+        call("c", session="6", credits=400),
+    )
+    runaway("control", "z", "7")
+    assert "stopped" not in check(lab, 26)[0]
+    runaway("new", "d", "8")
+    assert "above 500 credits number 3, past the limit of 2 (control has 1)" in check(lab, 26)[0]
+    assert lab.results().variants["new"].verdict == "do_not_ship"
+
+
+@pytest.mark.parametrize(
+    ("weights", "in_control", "is_stopped"), [((1, 1), 3, False), ((9, 1), 9, True), ((1, 9), 1, False)]
+)
+def test_a_hard_limit_allows_for_what_control_does_at_its_size(lab, weights, in_control, is_stopped):
+    variants = "{{control: {{weight: {}}}, new: {{weight: {}}}}}".format(*weights)
+    lab.define(variants=variants, limits="{session_credits: 500}")
+    for variant, users in (("control", in_control), ("new", 3)):
+        lab.enrol(variant, users, steady(600, session="s"))
+    lab.check()
+    assert bool(lab.run().stops) == is_stopped
+
+
+ODD_EVENTS = {
+    "huge cost": lambda user: [call(user, credits=1e9)],
+    "huge history": lambda user: [call(user, -5, credits=1e9), call(user, credits=0)],
+    "many days": lambda user: [call(user, 24 * day, credits=0) for day in range(300)],
+    "failures": lambda user: [event("task", user, ok=False, duration_ms=2e9) for _ in range(2000)],
+    "successes": lambda user: [event("task", user, ok=True, duration_ms=0) for _ in range(2000)],
+    "unpriced": lambda user: [call(user, model="nobody-knows") for _ in range(2000)],
+    "far below zero": lambda user: [event("signal", user, name="satisfaction", value=-1e12)],
+}
+
+
+def working(harmed=None):
+    def usage_of(user, n):
+        random = Random(user)
+        yield call(user, -5, credits=random.uniform(5, 15))
+        yield call(user, credits=random.uniform(5, 15) * (2 if harmed == "cost" else 1))
+        yield event(
+            "task",
+            user,
+            ok=random.random() < (0.3 if harmed == "success" else 0.9),
+            duration_ms=random.uniform(5, 9),
+        )
+        yield event(
+            "signal",
+            user,
+            name="satisfaction",
+            value=random.uniform(3, 5) * (0.5 if harmed == "satisfaction" else 1),
+        )
+
+    return usage_of
+
+
+@pytest.mark.parametrize("arm", ["control", "new"])
+@pytest.mark.parametrize("harmed", [None, "cost", "success", "satisfaction"])
+def test_one_user_can_neither_stop_a_variant_nor_hide_harm(lab, arm, harmed):
+    lab.define(guardrails="{satisfaction: 5%}", on_harm="alert")
+    both(lab, 80, working(), working(harmed))
+    for odd in ODD_EVENTS.values():
+        lab.send(*odd(f"{arm}-0-0"))
+        assert any("does harm" in message for message in check(lab, 48)) == bool(harmed)
+
+
+@pytest.mark.parametrize(
+    ("broad_harm", "odd_sessions", "odd_cost"), [(1, 2000, 9), (1, 70, 9), (2, 2000, 0.01)]
+)
+def test_nor_can_one_user_with_any_number_of_sessions(lab, broad_harm, odd_sessions, odd_cost):
+    lab.define(unit="session", primary="credits_per_session")
+    sessions = [
+        (f"u{n % 12}" if n % 5 else "busy", n % 2, (1 + n % 3) * (broad_harm if n % 2 else 1))
+        for n in range(400)
+    ]
+    sessions += [("odd", 1, odd_cost)] * odd_sessions
+    for n, (user, is_new, credits) in enumerate(sessions):
+        sessions[n] = (
+            exposure(user, "new" if is_new else "control", session=n),
+            call(user, session=n, credits=credits),
+        )
+    lab.send(*(sent for pair in sessions for sent in pair))
+    lab.check()
+    assert bool(lab.run().stops) == (broad_harm > 1)
+
+
+def test_a_healthy_experiment_passes_every_check(lab):
+    lab.define()
+    both(lab, 200, steady(days=9, client_version="1.0"), steady(0.7, days=9, client_version="1.0"))
+    assert (failing(lab), lab.results().variants["new"].verdict) == ({}, "ship")
+
+
+@pytest.mark.parametrize(
+    "lost_days", [range(3, 9), range(2, 5), [8]], ids=["from then on", "for a while", "just now"]
+)
+def test_a_saving_that_comes_from_lost_calls_is_never_ship(lab, lost_days):
+    def with_tasks(lost):
+        def usage_of(user, n):
+            yield from (event("task", user, 1 + 24 * day) for day in range(9))
+            yield from (sent for day, sent in enumerate(steady(days=9)(user, n)) if day not in lost)
+
+        return usage_of
+
+    lab.define()
+    both(lab, 600, with_tasks(()), with_tasks(lost_days))
+    new = lab.results().variants["new"]
+    assert (new.metrics["credits_per_user_day"].direction, new.verdict) == ("better", "continue")
+    assert "telemetry from one arm is missing" in new.summary
+
+
+def test_an_arm_that_falls_wholly_silent(lab):
+    lab.define()
+    both(lab, 60, steady(days=3), steady(days=2))
+    assert "0% in new and 100% in control" in failing(lab)["quiet_arm"]
+
+
+def test_silence_everywhere_is_judged_by_the_teams_own_pauses_and_holds_a_ramp(lab):
+    lab.define(**RAMP)
+    both(lab, 20, steady(days=2), steady(days=2))
+    assert failing(lab, now=clock.now() + 71 * clock.HOUR) == {}
+    assert (
+        "No usage has arrived in the last 4 days"
+        in failing(lab, now=clock.now() + 4 * clock.DAY)["telemetry_quiet"]
+    )
+    lab.enrol("new", 1, steady(days=9), hours=0.5)
+    later = lab.results(now=clock.now() + 49 * clock.HOUR)
+    assert later.ramp.held_because == "the health check telemetry_quiet fails"
+
+
+def test_exposures_that_no_usage_follows(lab):
+    lab.define()
+    both(lab)
+    for variant in ("control", "new"):
+        lab.enrol(variant, 10, hours=5)
+    assert "the last 20 users" in failing(lab)["telemetry_quiet"]
+
+
+@on_both_databases
+def test_client_versions_that_differ_between_arms_block_ship(lab):
+    lab.define()
+    both(
+        lab,
+        200,
+        steady(client="cli", client_version="1.0"),
+        lambda user, n: steady(0.5, client="cli", client_version=f"1.{n % 2}")(user, n),
+    )
+    assert '"cli 1.0": 50% in new and 100% in control' in failing(lab)["client_versions"]
+    assert lab.results().variants["new"].verdict == "continue"
+
+
+def test_one_user_dominating_a_total_is_shown(lab):
+    lab.define()
+    both(lab)
+    lab.send(call("new-0-0", credits=180))
+    assert "One user is 50% of the total behind cost per user-day in new" in failing(lab)["dominant_user"]
+
+
+def test_the_history_says_who_and_why(lab, cli, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "release-bot")
+    lab.write("test.yaml", "variants: [a, b]\nprimary: credits_per_task")
+    cli("apply", "--reason", "approved in review")
+    cli("stop", "test", "--reason", "edits fail")
+    lines = [line.partition("  ")[2] for line in cli("history", "test").out.splitlines()]
+    assert lines == [
+        "applied, release-bot: run 1 added (draft). Why: approved in review",
+        "stopped, release-bot: b: edits fail",
+    ]
