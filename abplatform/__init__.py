@@ -1,17 +1,18 @@
 """Online A/B tests for AI coding agents."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from abplatform.client.sdk import Client
+    from abplatform.notebook.reader import from_frame, open
 
-__all__ = ["Client"]
+__all__ = ["Client", "from_frame", "open"]
+_HOMES = {"Client": "client.sdk", "from_frame": "notebook.reader", "open": "notebook.reader"}
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that no command pays for it.
-    if name == "Client":
-        from abplatform.client.sdk import Client
-
-        return Client
-    raise AttributeError(f"module 'abplatform' has no attribute {name!r}")
+    # Imported on first use, so that no command pays for them.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'abplatform' has no attribute {name!r}")
+    return getattr(import_module(f"abplatform.{_HOMES[name]}"), name)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -46,6 +47,15 @@ class Population:
 
 
 def simulated(users: int, *, seed: int) -> Population:
+    with simulated_store(users, seed=seed) as (space, run):
+        return _look_at(
+            space, run, (run.starts_at or 0) + 6 * clock.HOUR, (run.starts_at or 0) + DAYS * clock.DAY
+        )
+
+
+@contextmanager
+def simulated_store(users: int, *, seed: int) -> Iterator[tuple[Workspace, Run]]:
+    """Two weeks of history, and two weeks in which everybody is exposed and nothing changes."""
     first_midnight = clock.to_instant(datetime(2025, 9, 1))
     starts_at = first_midnight + HISTORY_DAYS * clock.DAY
     team = Team(users, seed=seed)
@@ -59,7 +69,7 @@ def simulated(users: int, *, seed: int) -> Population:
                 (s for day in days for s in team.sessions(day, first_midnight + day * clock.DAY)), [run], {}
             ),
         )
-        return _look_at(space, run, starts_at + 6 * clock.HOUR, starts_at + DAYS * clock.DAY)
+        yield space, run
 
 
 def copilot_export(path: Path, unit: str) -> Population:

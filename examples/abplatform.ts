@@ -8,7 +8,7 @@
 // Nothing here throws. Unsent events are kept in memory only.
 
 type Scalar = string | number | boolean;
-type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: { run: number } };
+type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: { run: number; holdout: boolean } };
 export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure"; [field: string]: unknown };
 
 const BATCH_EVENTS = 500;
@@ -124,10 +124,13 @@ export class Session {
   flag<T>(key: string, control: T): T {
     const answer = this.answers.get(key);
     if (!answer || Date.now() - this.confirmedAt > MAX_STALE_MS) return control;
-    const { variant, metadata } = answer;
-    if (answer.reason === "SPLIT" && !this.exposed.has(`${key}:${metadata.run}`)) {
-      this.exposed.add(`${key}:${metadata.run}`);
-      this.record({ type: "exposure", experiment: key, run: metadata.run, variant });
+    // Both arms of a holdout are exposed at the use of any flag.
+    for (const { key: experiment, variant, reason, metadata } of this.answers.values()) {
+      const run = `${experiment}:${metadata.run}`;
+      if ((experiment === key || metadata.holdout) && reason === "SPLIT" && !this.exposed.has(run)) {
+        this.exposed.add(run);
+        this.record({ type: "exposure", experiment, run: metadata.run, variant });
+      }
     }
     return answer.value as T;
   }

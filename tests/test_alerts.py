@@ -309,3 +309,13 @@ def test_healthz_shows_a_monitor_that_has_stalled(lab, skip_ahead):
         "degraded",
         False,
     )
+
+
+def test_an_alert_that_failed_goes_to_the_corrected_receiver(lab, cli, webhook, monkeypatch):
+    receiver = webhook()
+    lab.define()
+    with monkeypatch.context() as mistake:
+        mistake.setenv("ABPLATFORM_WEBHOOK_URLS", f"http://127.0.0.1:{free_port()}")
+        cli("stop", "test", "--reason", "by hand")
+    cli("check")
+    assert (len(receiver.requests), "waiting" in cli("alerts", "list").out) == (1, False)

@@ -302,3 +302,37 @@ def test_signal_says_what_went_wrong(lab, laptop):
 )
 def test_which_reported_model_is_the_intended_one(reported, intended, fits):
     assert is_model(reported, intended) == fits
+
+
+def test_a_drafts_control_gives_way_to_a_running_experiment(laptop, define):
+    define(
+        "a-draft",
+        start=None,
+        variants="{a: {value: {claude: {model: sonnet}}}, b: {value: {claude: {model: opus}}}}",
+    )
+    define(variants=HAIKU)
+    assert laptop.run("claude").args == ["--model", "haiku"]
+
+
+def test_the_users_own_metrics_go_on_and_a_named_settings_file_is_read(laptop, define):
+    agent = laptop.run("claude", OTEL_METRICS_EXPORTER="prometheus")
+    assert (agent.env["OTEL_METRICS_EXPORTER"], "OTEL_EXPORTER_OTLP_HEADERS" in agent.env) == (
+        "prometheus",
+        False,
+    )
+    assert agent.env["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"].endswith("/v1/logs")
+    (laptop.home / "s.json").write_text('{"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": "x"}}')
+    for kept in (
+        laptop.run("claude", "--settings", "s.json"),
+        laptop.run("claude", OTEL_LOGS_EXPORTER="otlp"),
+    ):
+        assert not [name for name in kept.env if "HEADERS" in name]
+
+
+def test_a_shim_finds_the_agent_from_another_home_and_an_allowance_can_be_withdrawn(laptop, define):
+    assert "may set: FOO." in laptop.call(COMMAND, "setup", "--allow=FOO").stdout
+    assert "may set: nothing." in laptop.call(COMMAND, "setup", "--allow=").stdout
+    laptop.install("claude", "echo started with no shebang")
+    shims = laptop.home / ".local/share/abplatform/bin"
+    done = laptop.call(shims / "claude", "--version", HOME=str(laptop.bin), PATH=f"{shims}:{laptop.bin}")
+    assert done.stdout == "started with no shebang\n"

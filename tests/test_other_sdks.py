@@ -24,7 +24,7 @@ CONTEXTS = [
     )
     for n in range(5000)
 ]
-KEYS = ["split", "targeted", "sessions", "shipped", "draft", "ended", "test"]
+KEYS = ["split", "targeted", "sessions", "shipped", "draft", "ended", "test", "layered"]
 GROWTHBOOK_JS = """
 const [library, apiHost, clientKey, keys] = process.argv.slice(1);
 const { GrowthBook } = require(library);
@@ -34,7 +34,7 @@ const { GrowthBook } = require(library);
   const answers = [];
   for (const context of JSON.parse(require("fs").readFileSync(0, "utf8"))) {
     await client.setAttributes(context);
-    answers.push(keys.split(",").map((key) => client.evalFeature(key)).map((r) => [r.value, r.source === "experiment"]));
+    answers.push(keys.split(",").map((key) => ({ ...client.evalFeature(key), key })).map((r) => [r.value, r.experiment?.key === r.key]));
   }
   console.log(JSON.stringify(answers));
 })();
@@ -52,6 +52,8 @@ def define_flags(lab):
     lab.define("ended", end="2025-09-05")
     lab.define(variants="[control, new, other]")
     lab.stop("new")
+    lab.define("layered", layer="{name: tools, share: [20%, 70%]}")
+    lab.define("holdout", holdout="true", variants="{out: {weight: 1}, in: {weight: 9}}")
 
 
 def answers_of_ofrep(lab, server):
@@ -65,7 +67,7 @@ def answers_of_ofrep(lab, server):
             ]
         }
         answers.append([[flags[key]["value"], flags[key]["reason"] == "SPLIT"] for key in KEYS])
-    assert [len({str(answer[n]) for answer in answers}) for n in range(len(KEYS))] == [4, 3, 2, 2, 1, 1, 3]
+    assert [len({str(answer[n]) for answer in answers}) for n in range(len(KEYS))] == [4, 3, 3, 2, 1, 1, 3, 3]
     return answers
 
 
@@ -79,8 +81,9 @@ def test_growthbook_for_python_ofrep_and_our_client_agree(lab):
         theirs.load_features()
         for context, expected in zip(CONTEXTS, answers_of_ofrep(lab, server), strict=True):
             theirs.set_attributes(dict(context))
+            found = {key: theirs.eval_feature(key) for key in KEYS}
             assert [
-                [r.value, r.source == "experiment"] for r in map(theirs.eval_feature, KEYS)
+                [r.value, bool(r.experiment) and r.experiment.key == key] for key, r in found.items()
             ] == expected, context
             values = [
                 ours.flag(key, context["id"], session=context["session"], attributes=context) for key in KEYS

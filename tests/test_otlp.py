@@ -261,7 +261,7 @@ def test_fields_that_we_keep_cannot_carry_content(lab, http):
     request = {
         "event.name": "api_request",
         "input_tokens": 5,
-        "model": "/home/dev/m.gguf",
+        "model": "C:/home/dev/m.gguf",
         "effort": "a CANARY b",
     }
     tool = {"event.name": "tool_result", "tool_name": "mcp__CANARY__x", "prompt.id": "/home/dev"}
@@ -345,3 +345,31 @@ def test_a_database_that_cannot_be_written_gets_a_code_that_clients_retry(lab, h
         connection.exec_driver_sql("ALTER TABLE events RENAME TO away")
     answer = http.post("/v1/logs", json=claude({"event.name": "user_prompt"}))
     assert (answer.status_code, answer.headers["retry-after"]) == (503, "5")
+
+
+def test_a_harness_named_like_an_agent_counts_each_response_once_whatever_its_times(lab, http):
+    chat = {"gen_ai.operation.name": "chat", "gen_ai.response.id": "r", "gen_ai.usage.input_tokens": 5}
+    end = str(instant(1) * 1000)
+    spans = [
+        {
+            "traceId": "aa",
+            "spanId": "01",
+            "endTimeUnixNano": end,
+            "attributes": attributes(chat | {"gen_ai.conversation.id": "c"}),
+        },
+        {"traceId": "aa", "spanId": "02", "endTimeUnixNano": end, "attributes": attributes(chat)},
+        {
+            "traceId": "bb",
+            "startTimeUnixNano": "1",
+            "endTimeUnixNano": "9" * 400,
+            "attributes": attributes(chat),
+        },
+    ]
+    resource = {"attributes": attributes({"service.name": "codex-reviewer", "abplatform.user": "u"})}
+    answer = http.post(
+        "/v1/traces", json={"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
+    )
+    assert (answer.json()["partialSuccess"]["rejectedSpans"], [event.session for event in lab.events()]) == (
+        "1",
+        ["c"],
+    )

@@ -28,7 +28,7 @@ def test_rates_give_the_catalogues_own_price_for_every_model(input_tokens):
             event = Event(
                 "u", "e", clock.to_instant(when), "model_call", provider=provider.id, model=model.id, **tokens
             )
-            if (credits := book.credits(event)) is None:
+            if (credits := book.price(event).priced_credits) is None:
                 continue
             try:
                 theirs = calc_price(

@@ -111,7 +111,8 @@ def test_a_hard_limit_counts_users_and_whole_sessions(lab, unit):
 
 
 @pytest.mark.parametrize(
-    ("weights", "in_control", "is_stopped"), [((1, 1), 3, False), ((9, 1), 9, True), ((1, 9), 1, False)]
+    ("weights", "in_control", "is_stopped"),
+    [((1, 1), 3, False), ((9, 1), 9, True), ((1, 9), 2, False), ((1, 9), 1, True)],
 )
 def test_a_hard_limit_allows_for_what_control_does_at_its_size(lab, weights, in_control, is_stopped):
     variants = "{{control: {{weight: {}}}, new: {{weight: {}}}}}".format(*weights)
@@ -265,3 +266,20 @@ def test_the_history_says_who_and_why(lab, cli, monkeypatch):
         "applied, release-bot: run 1 added (draft). Why: approved in review",
         "stopped, release-bot: b: edits fail",
     ]
+
+
+def test_one_wrong_clock_does_not_hide_a_quiet_arm(lab):
+    lab.define()
+    both(lab, 60, lambda user, n: [call(user, 1, credits=1), call(user, 5, credits=1)])
+    lab.send(call("control-0-0", 20, credits=1))
+    assert "quiet_arm" in failing(lab)
+
+
+def test_one_users_unpriced_sessions_do_not_switch_the_cost_guardrail_off(lab):
+    lab.define(unit="session", primary="credits_per_session")
+    for n in range(208):
+        place, is_new = {"user": f"u{n % 25}" if n < 200 else "odd", "session": n}, n % 2
+        cost = {"credits": (1 + n % 3) * (1 + 2 * is_new)} if n < 200 else {"model": "nobody-knows"}
+        lab.send(exposure(variant="new" if is_new else "control", **place), call(**place, **cost))
+    lab.check()
+    assert list(lab.run().stops) == ["new"]

@@ -242,3 +242,20 @@ def test_anthropics_hour_long_cache_writes():
         600,
         200,
     ]
+
+
+def test_workers_of_multiprocessing_send_their_events_and_a_callers_id_and_time_stand(lab, server):
+    script = """
+import multiprocessing, sys, abplatform
+session = abplatform.Client(*sys.argv[1:]).session("u")
+def work(n):
+    session.model_call(credits=1)
+    session.model_call(credits=10, id="response-1", time="2025-09-01T10:00:00Z")
+for n in range(3):
+    worker = multiprocessing.get_context("fork").Process(target=work, args=(n,))
+    worker.start()
+    worker.join()
+"""
+    subprocess.run([sys.executable, "-c", script, server.url, lab.key("client")], check=True)
+    wait_for(lambda: lab.usage()["credits"] >= 13)
+    assert [row["credits"] for row in lab.usage("day")] == [10, 3]

@@ -1,47 +1,54 @@
 """Put a run's results together."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from abplatform import clock
-from abplatform.analysis.comparison import Comparison, primaries_shown_better
+from abplatform.analysis import over_time, segments, why
+from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.health import check_health
+from abplatform.analysis.quantiles import quantiles
 from abplatform.analysis.ramp import why_held
 from abplatform.analysis.results import (
     ControlResult,
-    Health,
     IntendedModel,
     MetricInfo,
-    MetricResult,
     NextStep,
     Results,
     Role,
     StopResult,
-    TrendPoint,
     VariantResult,
 )
 from abplatform.analysis.snapshot import Snapshot
+from abplatform.analysis.triggered import triggered
 from abplatform.analysis.verdict import decide
 from abplatform.analysis.wording import label
 from abplatform.config.agents import intended_models
 from abplatform.config.run import Run
+from abplatform.errors import InputError, quote
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
 from abplatform.store.measures import CALLS
-from abplatform.store.totals import load_totals
+from abplatform.store.runs import latest_runs
+from abplatform.store.totals import assignments, load_totals
 
 ALWAYS_SHOWN = ("credits_per_user_day", "credits_per_active_hour")
+# The variant can change these, so a split by one shows where the money went and not what caused it.
+BREAKDOWNS = ("model", "token_kind")
 
 
 def take_snapshot(database: Database, run: Run, cutoff: int | None, *, now: int) -> Snapshot:
     return Snapshot(run, load_totals(database, run, cutoff), cutoff, now=now)
 
 
-def analyse(database: Database, run: Run, *, now: int) -> Results:
-    with database.read() as connection:
-        zone = shared_settings.time_zone(connection)
-        simulated = shared_settings.is_simulated(connection)
+def analyse(
+    database: Database, run: Run, *, now: int, by: Sequence[str] = (), trigger: str | None = None
+) -> Results:
     plan = run.plan
+    with database.read() as connection:
+        simulated = shared_settings.is_simulated(connection)
+        overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
+        others = [(other, assignments(connection, other)) for other in overlapping]
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
     cutoffs = {run.cutoff(variant) for variant in plan.treatments}
     snapshots = {cutoff: take_snapshot(database, run, cutoff, now=now) for cutoff in cutoffs}
@@ -49,30 +56,48 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
     comparisons = [
         Comparison(snapshots[run.cutoff(variant)], variant, now=now) for variant in plan.treatments
     ]
-    better = primaries_shown_better(comparisons)
-    metrics = _metrics_to_show(latest)
-
-    control = {name: _plain_value(latest, name, plan.control) for name in metrics}
-    variants: dict[str, VariantResult | ControlResult] = {
-        plan.control: ControlResult(
-            units=latest.size(plan.control),
-            intended_model=_intended_model(latest, plan.control),
-            metrics=control,
-        )
-    }
-    for comparison in comparisons:
-        checks = check_health(comparison.snapshot, [comparison.variant])
-        variants[comparison.variant] = _variant(
-            comparison, metrics, checks, comparison.variant in better, zone
-        )
+    better, metrics, dimensions = (
+        primaries_shown_better(comparisons),
+        _metrics_to_show(latest),
+        _dimensions(latest, by),
+    )
+    planned = [name for name, info in metrics.items() if info.role != "other"]
 
     def local(instant: int | None) -> datetime | None:
-        return None if instant is None else clock.to_datetime(instant, zone)
+        return None if instant is None else clock.to_datetime(instant, run.zone)
 
+    def variant_result(comparison: Comparison) -> VariantResult:
+        name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
+        verdict, summary = decide(comparison, check_health(snapshot, [name]), is_better=name in better)
+        stop = run.stops.get(name)
+        return VariantResult(
+            units=snapshot.size(name),
+            intended_model=_intended_model(snapshot, name),
+            metrics={metric: comparison.result(metric) for metric in metrics},
+            stopped=stop is not None,
+            verdict=verdict,
+            summary=summary,
+            stop=StopResult.model_validate(vars(stop) | {"at": local(stop.at)}) if stop else None,
+            worth=why.worth(comparison),
+            why=why.why_cost_moved(comparison),
+            splits={dimension: segments.split_by(comparison, dimension, planned) for dimension in dimensions},
+            interactions=segments.interactions(comparison, others),
+            triggered=triggered(database, comparison, signal, planned, now=now) if signal else None,
+            quantiles=quantiles(comparison),
+            trend=over_time.up_to_each_day(comparison),
+            by_day=over_time.on_each_day(comparison),
+            by_days_since_exposure=over_time.by_days_since_exposure(comparison),
+        )
+
+    control = ControlResult(
+        units=latest.size(plan.control),
+        intended_model=_intended_model(latest, plan.control),
+        metrics={name: plain_value(latest, name, plan.control) for name in metrics},
+    )
     health, ramp = check_health(latest), None
     if (step := run.next_step) and run.state(now) == "running":
         held = why_held(latest, health) if step.due_at <= now else None
-        ramp = NextStep(rollout=step.rollout, due=clock.to_datetime(step.due_at, zone), held_because=held)
+        ramp = NextStep(rollout=step.rollout, due=clock.to_datetime(step.due_at, run.zone), held_because=held)
     return Results(
         experiment=run.key,
         run=run.number,
@@ -91,8 +116,29 @@ def analyse(database: Database, run: Run, *, now: int) -> Results:
         rollout=run.rollout,
         ramp=ramp,
         health=health,
-        variants=variants,
+        variants={plan.control: control, **{c.variant: variant_result(c) for c in comparisons}},
     )
+
+
+def _may_interact(run: Run, other: Run) -> bool:
+    if other.key == run.key or run.plan.holdout or other.plan.holdout:
+        return False
+    return run.overlaps_in_time(other) and (run.plan.unit, other.plan.unit) != ("user", "session")
+
+
+def _dimensions(snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
+    known_at_exposure = snapshot.totals.known_at_exposure
+    for name in asked:
+        if name not in BREAKDOWNS and snapshot.totals.units and not any(known_at_exposure(name)):
+            raise InputError(
+                f"No exposure has the attribute {quote(name)}. Split by surface, client, model, "
+                "token_kind, or an attribute that exposures carry. "
+                "Name it under `segments` to keep it from flag contexts."
+            )
+    usual = [
+        name for name in ("surface", *snapshot.run.plan.segments) if len(set(known_at_exposure(name))) > 1
+    ]
+    return [name for name in dict.fromkeys((*asked, *usual)) if name not in BREAKDOWNS]
 
 
 def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:
@@ -126,50 +172,3 @@ def _intended_model(snapshot: Snapshot, variant: str) -> IntendedModel | None:
     calls = snapshot.total(CALLS, variant)
     share = snapshot.total(on_it, variant) / calls if calls else None
     return IntendedModel(names=intended_models(snapshot.run.values[variant]), share_of_calls=share)
-
-
-def _plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
-    if reason := snapshot.why_unknown(metric, variant):
-        return MetricResult(value=None, numerator=None, denominator=None, reason=reason)
-    numerator, denominator = (
-        snapshot.total(measure, variant) for measure in snapshot.totals.ratios[metric][:2]
-    )
-    return MetricResult(value=numerator / denominator, numerator=numerator, denominator=denominator)
-
-
-def _compared_value(comparison: Comparison, metric: str) -> MetricResult:
-    snapshot, estimate, gain = comparison.snapshot, comparison.estimate(metric), comparison.gain(metric)
-    compared = {
-        "control_value": _plain_value(snapshot, metric, snapshot.control).value,
-        "direction": None if abs(gain) <= comparison.boundary() else "better" if gain > 0 else "worse",
-        "guardrail": comparison.guardrail(metric) if metric in snapshot.margins else None,
-    }
-    return _plain_value(snapshot, metric, comparison.variant).model_copy(update=compared | vars(estimate))
-
-
-def _variant(
-    comparison: Comparison,
-    metrics: dict[str, MetricInfo],
-    checks: list[Health],
-    is_better: bool,
-    zone: ZoneInfo,
-) -> VariantResult:
-    verdict, summary = decide(comparison, checks, is_better=is_better)
-    stop = comparison.run.stops.get(comparison.variant)
-    return VariantResult(
-        units=comparison.snapshot.size(comparison.variant),
-        intended_model=_intended_model(comparison.snapshot, comparison.variant),
-        metrics={name: _compared_value(comparison, name) for name in metrics},
-        stopped=stop is not None,
-        verdict=verdict,
-        summary=summary,
-        stop=StopResult.model_validate(vars(stop) | {"at": clock.to_datetime(stop.at, zone)})
-        if stop
-        else None,
-        trend=[
-            TrendPoint(
-                day=clock.to_datetime(at, zone).date(), units=units, effect=e.effect, low=e.low, high=e.high
-            )
-            for at, units, e in comparison.trend()
-        ],
-    )

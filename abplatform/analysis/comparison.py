@@ -4,17 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from abplatform import clock
 from abplatform.analysis.harm import Harm, find_harm, harm_sign
-from abplatform.analysis.results import GuardrailStatus
+from abplatform.analysis.results import GuardrailStatus, MetricResult
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.ratio import Estimate, RatioTest
-from abplatform.stats.sequential import boundary, single_look_boundary
+from abplatform.stats.sequential import Mask, boundary, single_look_boundary
 from abplatform.store.measures import UNITS
 
 ALPHA = 0.025  # on each side
 PROPORTION_UNITS_PER_MARGIN = 4
-MAX_TREND_POINTS = 60
 
 
 class Comparison:
@@ -23,6 +21,8 @@ class Comparison:
         cutoff = snapshot.cutoff
         self.is_over = self.run.closed_at is not None or bool(self.run.starts_at and cutoff and cutoff <= now)
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
+        self._now = now
+        self._one_of: int | None = None
         self._tests: dict[str, RatioTest] = {}
 
     def why_unknown(self, metric: str) -> str | None:
@@ -35,6 +35,7 @@ class Comparison:
         return self._tests[metric]
 
     def boundary(self, alpha: float = ALPHA) -> float:
+        alpha /= self._one_of or 1
         return single_look_boundary(alpha) if self.is_final_look else boundary(alpha, self._information)
 
     def estimate(self, metric: str) -> Estimate:
@@ -42,11 +43,12 @@ class Comparison:
             return Estimate(reason=reason)
         return self.test(metric).estimate(self.boundary(), units=self.snapshot.units)
 
-    def gain(self, metric: str) -> float:
-        """z against no change, positive where the variant is better; 0 without enough data."""
+    def gain(self, metric: str, margin: float = 0) -> float:
+        """z against no change, or a margin, positive where the variant is better; 0 without enough data."""
         if self.why_unknown(metric) or self.test(metric).too_little_data():
             return 0.0
-        return -harm_sign(self.snapshot, metric) * self.test(metric).z(1)
+        sign = harm_sign(self.snapshot, metric)
+        return -sign * self.test(metric).z(1 + sign * margin)
 
     def slack(self, metric: str) -> float:
         """z against the guardrail's margin, positive where the variant is inside it."""
@@ -78,22 +80,37 @@ class Comparison:
     def harms(self) -> list[Harm]:
         return find_harm(self.snapshot, self.variant)
 
-    def trend(self) -> list[tuple[int, int, Estimate]]:
-        """The primary's estimate up to each day: an instant of that day, the units so far, the estimate."""
-        primary = self.run.plan.primary
-        if self.why_unknown(primary):
-            return []
-        days = np.unique(self.snapshot.totals.day_ends_at)
-        points = []
-        for until in map(int, days[::-1][:: len(days) // MAX_TREND_POINTS + 1][::-1]):
-            sample = self.snapshot.sample(primary, self.variant, until=until)
-            estimate = RatioTest(sample).estimate(boundary(ALPHA, sample.information))
-            points.append((until - clock.SECOND, len(sample.y), estimate))
-        return points
+    def result(self, metric: str) -> MetricResult:
+        snapshot, gain = self.snapshot, self.gain(metric)
+        # Within a segment, guardrails are not judged: the kill switch's error rate is for the whole.
+        judged = metric in snapshot.margins and self._one_of is None
+        compared = {
+            "control_value": plain_value(snapshot, metric, snapshot.control).value,
+            "direction": None if abs(gain) <= self.boundary() else "better" if gain > 0 else "worse",
+            "guardrail": self.guardrail(metric) if judged else None,
+        }
+        return plain_value(snapshot, metric, self.variant).model_copy(
+            update=compared | vars(self.estimate(metric))
+        )
+
+    def within(self, units: Mask, *, one_of: int) -> "Comparison":
+        """The comparison in one of several segments, which share its level equally."""
+        part = Comparison(self.snapshot.within(units), self.variant, now=self._now)
+        part._one_of = one_of
+        return part
 
     @cached_property
     def _information(self) -> float:
         return self.snapshot.sample_of(UNITS, UNITS, self.variant).information
+
+
+def plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
+    if reason := snapshot.why_unknown(metric, variant):
+        return MetricResult(value=None, reason=reason)
+    numerator, denominator = (
+        snapshot.total(measure, variant) for measure in snapshot.totals.ratios[metric][:2]
+    )
+    return MetricResult(value=numerator / denominator, numerator=numerator, denominator=denominator)
 
 
 def primaries_shown_better(comparisons: list[Comparison]) -> set[str]:

@@ -51,12 +51,14 @@ def _past_the_limit(snapshot: Snapshot, variant: str) -> list[Harm]:
     if (limits := snapshot.run.plan.limits) is None:
         return []
     totals = snapshot.totals
-    above = totals.dearest_session > limits.session_credits
+    above = np.zeros(len(totals.user), dtype=bool)
+    above[totals.session_credits.unit[totals.session_credits.values > limits.session_credits]] = True
     users, in_control = (
         len(np.unique(totals.user[above & snapshot.arm(arm)])) for arm in (variant, snapshot.control)
     )
-    # What control would show if it were as large as the variant.
-    if not users > limits.users >= in_control * snapshot.shares[variant] / snapshot.shares[snapshot.control]:
+    # What control would show if it were as large as the variant. One user is not scaled up.
+    scale = snapshot.shares[variant] / snapshot.shares[snapshot.control]
+    if not users > limits.users >= min(in_control * scale, 1 + (in_control - 1) * scale):
         return []
     reason = (
         f"users with a session above {limits.session_credits:,.10g} credits number {users:,}, "
@@ -108,10 +110,11 @@ def _is_testable(snapshot: Snapshot, metric: str, variant: str) -> bool:
     if not snapshot.run.metrics[metric].uses_credits:
         return True
     # Unpriced calls make an arm look cheap. In the variant that can only hide harm; in control it
-    # would invent some. One unit's unpriced calls must not switch the guardrail off, though.
+    # would invent some. One user's unpriced calls must not switch the guardrail off, though.
     cheap_arm = snapshot.control if harm_sign(snapshot, metric) > 0 else variant
+    totals, units = snapshot.totals, snapshot.arm(cheap_arm)
     unpriced, calls = (
-        snapshot.totals.per_unit(m)[snapshot.arm(cheap_arm)] for m in (UNPRICED_ROWS, USAGE_ROWS)
+        np.bincount(totals.user[units], totals.per_unit(m)[units]) for m in (UNPRICED_ROWS, USAGE_ROWS)
     )
     worst = unpriced.argmax()
     return bool(unpriced.sum() - unpriced[worst] <= MAX_UNPRICED_SHARE * (calls.sum() - calls[worst]))

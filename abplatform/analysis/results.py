@@ -28,8 +28,8 @@ class MetricResult(_Part):
     """`value` is the plain ratio of sums. The rest is relative to control and adjusted for history."""
 
     value: float | None
-    numerator: float | None
-    denominator: float | None
+    numerator: float | None = None
+    denominator: float | None = None
     control_value: float | None = None  # over the same span of time, which a stop cuts short
     effect: float | None = None
     low: float | None = None
@@ -40,13 +40,73 @@ class MetricResult(_Part):
 
 
 class TrendPoint(_Part):
-    """The primary metric's effect, from the start to the end of this day."""
+    """The primary metric's effect at one of the two."""
 
-    day: date
+    day: date | None
+    days_since_exposure: int | None
     units: int
     effect: float | None
     low: float | None
     high: float | None
+
+
+class CostPart(_Part):
+    name: str
+    control: float
+    variant: float
+    part: float  # of the relative change
+
+
+class Why(_Part):
+    """The plain change in cost, split three ways. It says where the money went, not what caused it."""
+
+    metric: str
+    change: float
+    factors: list[CostPart]
+    models: list[CostPart]
+    token_kinds: list[CostPart]
+
+
+class Worth(_Part):
+    """At full rollout. Below 0 is a saving."""
+
+    dollars_per_month: float
+    low: float | None
+    high: float | None
+    monthly_bill: float
+    days: int  # of usage that the bill was scaled from
+
+
+class Segment(_Part):
+    name: str
+    units: int
+    control_units: int
+    metrics: dict[str, MetricResult]
+
+
+class Split(_Part):
+    """Intervals are widened for the number of segments."""
+
+    dimension: str
+    segments: list[Segment]
+    p_value: float | None  # of one change in the primary for all
+    differ: bool
+
+
+class Interaction(_Part):
+    experiment: str
+    p_value: float
+    interacts: bool
+    effects: dict[str, MetricResult]  # on the primary, under each of the other's arms
+    summary: str
+
+
+class Triggered(_Part):
+    signal: str
+    units: int
+    control_units: int
+    metrics: dict[str, MetricResult]
+    reason: str | None  # why it is refused
 
 
 class StopResult(_Part):
@@ -74,7 +134,15 @@ class VariantResult(ControlResult):
     verdict: Verdict
     summary: str
     stop: StopResult | None
-    trend: list[TrendPoint]
+    worth: Worth | None
+    why: Why | None
+    splits: dict[str, Split]
+    interactions: list[Interaction]
+    triggered: Triggered | None
+    quantiles: dict[str, MetricResult]
+    trend: list[TrendPoint]  # up to each day
+    by_day: list[TrendPoint]
+    by_days_since_exposure: list[TrendPoint]
 
 
 class Health(_Part):

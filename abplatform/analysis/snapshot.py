@@ -1,14 +1,17 @@
 """A run's arms as they stood at one cutoff, ready to be compared."""
 
+import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.flags.buckets import planned_shares
 from abplatform.stats.sequential import Floats, Mask, Sample
-from abplatform.store.measures import LAST_TIME, SESSIONS, UNPRICED_ROWS, USAGE_ROWS, Measure
+from abplatform.store.measures import LAST_TIME, SESSIONS, UNITS, UNPRICED_ROWS, USAGE_ROWS, Measure
 from abplatform.store.totals import Totals
 
 MAX_UNPRICED_SHARE = 0.01
@@ -23,11 +26,26 @@ class Snapshot:
         self.control = run.plan.control
         self.units = f"{run.plan.unit}s"
         self.shares = planned_shares(run.plan, run.rollout)
+        self._among: Mask | None = None
         self.last_event = int(totals.day_values[:, totals.columns[LAST_TIME]].max(initial=0)) or None
 
     def arm(self, variant: str) -> Mask:
         mask: Mask = self.totals.variant == list(self.run.plan.variants).index(variant)
-        return mask
+        return mask if self._among is None else mask & self._among
+
+    def within(self, units: Mask) -> "Snapshot":
+        part = copy.copy(self)
+        part.margins, part._among = self.margins, units
+        return part
+
+    def share_of(self, variant: str) -> float:
+        return self.shares[variant] / (self.shares[variant] + self.shares[self.control])
+
+    def marked(self, variant: str, marked: ArrayLike, *, among: Mask | None = None) -> Sample:
+        """For comparing the arms' shares of units that have some property."""
+        sample, compared = self.sample_of(UNITS, UNITS, variant), self.compared(variant)
+        x = sample.x if among is None else among[compared].astype(float)
+        return replace(sample, y=np.asarray(marked, dtype=float)[compared], x=x)
 
     def size(self, variant: str) -> int:
         return int(self.arm(variant).sum())
@@ -70,24 +88,37 @@ class Snapshot:
     def unpriced_share(self, variant: str) -> float:
         return self.total(UNPRICED_ROWS, variant) / (self.total(USAGE_ROWS, variant) or 1)
 
-    def sample(self, metric: str, variant: str, *, until: int | None = None) -> Sample:
+    def sample(
+        self, metric: str, variant: str, *, until: int | None = None, days: Mask | None = None
+    ) -> Sample:
         numerator, denominator, _ = self.totals.ratios[metric]
         is_proportion = self.run.metrics[metric].is_proportion
-        return self.sample_of(numerator, denominator, variant, is_proportion=is_proportion, until=until)
+        return self.sample_of(
+            numerator, denominator, variant, is_proportion=is_proportion, until=until, days=days
+        )
 
     def sample_of(
-        self, y: Measure, x: Measure, variant: str, *, is_proportion: bool = False, until: int | None = None
+        self,
+        y: Measure,
+        x: Measure,
+        variant: str,
+        *,
+        is_proportion: bool = False,
+        until: int | None = None,
+        days: Mask | None = None,
     ) -> Sample:
-        """The variant's units and control's, from their exposure to the end of the day `until`."""
+        """Both arms' units, from their exposure to the end of the day `until`, or over some `days`."""
         totals = self.totals
+        if days is None and until is not None:
+            days = totals.day_ends_at <= until
         everyone = Sample(
-            y=totals.per_unit(y, until=until),
-            x=totals.per_unit(x, until=until),
+            y=totals.per_unit(y, days=days),
+            x=totals.per_unit(x, days=days),
             in_variant=self.arm(variant),
             history_y=totals.history[:, totals.columns[y]],
             history_x=totals.history[:, totals.columns[x]],
             history_weight=self._history_weight(until),
-            share=self.shares[variant] / (self.shares[variant] + self.shares[self.control]),
+            share=self.share_of(variant),
             is_proportion=is_proportion,
             user=totals.user if self.run.plan.unit == "session" else None,
         )

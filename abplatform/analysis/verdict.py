@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from abplatform.analysis import traps
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.results import Health, Verdict
+from abplatform.analysis.segments import harmed_surface
+from abplatform.analysis.why import local_metric_trap
 from abplatform.analysis.wording import change, in_sentence, listed, percent
 from abplatform.stats.sequential import single_look_boundary
 
@@ -22,6 +24,8 @@ _HEALTH_PROBLEMS = {
 def decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> tuple[Verdict, str]:
     """`is_better` says whether the primary passed, corrected across the variants."""
     verdict, clauses = _decide(comparison, health, is_better=is_better)
+    if verdict != "invalid" and (trap := local_metric_trap(comparison)):
+        clauses.append(trap)
     measures_quality = any(comparison.run.metrics[name].is_quality for name in comparison.snapshot.margins)
     if (
         not measures_quality
@@ -49,6 +53,8 @@ def _decide(
     by_hand = [f"it was stopped by hand ({stop.reason})"] if stop else []
     if harm := _shown_harm(comparison):
         return "do_not_ship", [f"Do not ship: {harm}", *by_hand]
+    if harm := harmed_surface(comparison):
+        return "do_not_ship", [f"Do not ship to everybody: {harm}", *by_hand]
     if not (snapshot.size(comparison.variant) or snapshot.size(snapshot.control)):
         if stop or comparison.is_over:
             return "inconclusive", [f"Inconclusive: no {run.plan.unit} was exposed", *by_hand]

@@ -38,14 +38,11 @@ def setup(
     if remove:
         print("\n".join(shims.remove()) or "Nothing was set up.")
         return
-    given = {
-        "url": url,
-        "key": key,
-        "user": user,
-        "allow": ",".join(allow or ()),
-        "attributes": ",".join(attribute or ()),
+    lists = {"allow": allow, "attributes": attribute}
+    given = {"url": url, "key": key, "user": user} | {
+        n: None if v is None else ",".join(v) for n, v in lists.items()
     }
-    settings = {name: value or laptop.setting(name) for name, value in given.items()}
+    settings = {name: laptop.setting(name) if value is None else value for name, value in given.items()}
     if not (settings["url"] and settings["key"]):
         raise InputError(
             "Pass --url and --key. On the server, `abplatform keys create NAME --role client` makes a key."
@@ -59,6 +56,7 @@ def setup(
     print(f"Saved the settings in {laptop.save_settings(settings)}")
     for done in shims.install():
         print(done)
+    print(f"Beyond the known knobs, variants may set: {settings['allow'] or 'nothing'}.")
     print(f"You are the user {laptop.user_id()}. `abplatform setup --remove` undoes this.")
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from abplatform.cli import agents, alerts, data, experiments, keys, serving
+from abplatform.cli import agents, alerts, data, experiments, keys, planning, serving
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -18,6 +18,8 @@ app.command()(experiments.apply)
 app.command("import")(data.import_file)
 app.command()(data.usage)
 app.command()(experiments.results)
+app.command()(planning.side_by_side)
+app.command()(planning.power)
 app.command()(experiments.check)
 app.command()(experiments.stop)
 app.command()(experiments.history)

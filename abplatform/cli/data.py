@@ -148,7 +148,7 @@ def _account(imported: "Imported") -> "Iterator[str]":
     if reading.unused_columns:
         yield f"  not read: {', '.join(map(quote, reading.unused_columns))}"
     if reading.filtered_rows:
-        yield f"Left out {reading.filtered_rows:,} rows that do not match --where."
+        yield f"Left out {reading.filtered_rows:,} rows by their {reading.names(list(layout.where))}."
     if reading.bad_rows:
         yield f"Skipped {reading.bad_rows:,} bad rows."
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in reading.types.items()) or "none"

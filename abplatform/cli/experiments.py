@@ -3,13 +3,17 @@
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from abplatform import clock
 from abplatform.cli import context
 from abplatform.cli.alerts import deliver_what_is_due
+
+if TYPE_CHECKING:
+    from abplatform.config.run import Run
+    from abplatform.store.database import Database
 
 Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
 
@@ -51,6 +55,7 @@ def apply(
         )
         for key, outcome in applied.outcomes.items():
             print(f"{key}: {outcome}")
+        _warn_of_guardrails(database, applied.runs)
         if not applied.outcomes and not applied.errors:
             print(f"{source}: nothing to apply.")
         if check:
@@ -62,10 +67,27 @@ def apply(
     raise typer.Exit(1 if applied.errors else 0)
 
 
+def _warn_of_guardrails(database: "Database", runs: "list[Run]") -> None:
+    from abplatform.analysis.power import guardrail_warnings
+
+    for run in runs:
+        if run.state(clock.now()) in ("draft", "scheduled", "running"):
+            for warning in guardrail_warnings(database, run):
+                typer.echo(f"{run.key}: warning: {warning}", err=True)
+
+
 def results(
     key: Key,
     run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None,
-    all_metrics: Annotated[bool, typer.Option("--all", help="Show every metric that has data.")] = False,
+    by: Annotated[
+        list[str] | None, typer.Option(help="surface, client, an attribute; or model, token_kind.")
+    ] = None,
+    trigger: Annotated[
+        str | None, typer.Option(help="Also compare from each unit's first signal of this name.")
+    ] = None,
+    all_metrics: Annotated[
+        bool, typer.Option("--all", help="Show every metric and table that has data.")
+    ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with every metric that has data.")
     ] = False,
@@ -80,11 +102,11 @@ def results(
     with context.database() as database:
         with database.read() as connection:
             found = find_run(connection, key, run)
-        analysed = analyse(database, found, now=clock.now())
+        analysed = analyse(database, found, now=clock.now(), by=by or (), trigger=trigger)
     if as_json:
         print(json.dumps(analysed.model_dump(mode="json"), indent=2))
     else:
-        context.show(*results_report(analysed, all_metrics=all_metrics))
+        context.show(*results_report(analysed, all_metrics=all_metrics, by=by or ()))
 
 
 def check() -> None:

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from abplatform.client.connection import Connection
-from abplatform.config.agents import Agent, Setting
+from abplatform.config.agents import Agent, Setting, parse_arguments
 
 _ENDPOINT = r"OTEL_EXPORTER_OTLP_(LOGS_|TRACES_|METRICS_)?ENDPOINT"
 _CLAUDE_CONTENT = (
@@ -36,7 +36,7 @@ _SWITCHES = {
         | {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}
         | {f"OTEL_LOG_{content}": "0" for content in _CLAUDE_CONTENT},
         "OTEL_EXPORTER_OTLP_ENDPOINT",
-        _ENDPOINT,
+        r"OTEL_EXPORTER_OTLP_(LOGS_)?ENDPOINT|OTEL_LOGS_EXPORTER\W+(?!none)\w",
         (
             *("~/.claude/settings.json", "$CLAUDE_CONFIG_DIR/settings.json"),
             *(".claude/settings.json", ".claude/settings.local.json"),
@@ -65,17 +65,19 @@ _SWITCHES = {
 }
 
 
-def has_own_collector(agent: Agent, arguments: Iterable[str], connection: Connection) -> bool:
+def has_own_collector(agent: Agent, arguments: Sequence[str], connection: Connection) -> bool:
     switches = _SWITCHES[agent.command]
     texts = [
         f"{name}={value}"
         for name, value in os.environ.items()
         if value and name.startswith(("OTEL_", "GEMINI_T", "COPILOT_OTEL"))
     ]
-    texts = [text for text in texts if text.partition("=")[2].rstrip("/") != connection.url.rstrip("/")]
+    if connection.url.rstrip("/") == os.getenv(switches.endpoint, "").rstrip("/"):
+        return False
     texts += [word for word in arguments if word.startswith(("{", "otel."))]
-    for name in switches.files:
-        with suppress(OSError, RuntimeError):
+    named = [value or "" for name, value in parse_arguments(arguments, agent) if name == "--settings"]
+    for name in (*switches.files, *named):
+        with suppress(OSError, RuntimeError, ValueError):
             lines = (
                 Path(os.path.expandvars(name))
                 .expanduser()
@@ -102,6 +104,15 @@ def telemetry_settings(agent: Agent, connection: Connection | None) -> list[Sett
             Setting("OTEL_EXPORTER_OTLP_LOGS_HEADERS", header),
         ]
     variables = {**switches.on, switches.endpoint: url, "OTEL_EXPORTER_OTLP_HEADERS": header}
+    if agent.command == "claude" and any(
+        re.search("^OTEL_.*(METRICS|TRACES)_(EXPORTER|ENDPOINT)", name) for name in os.environ
+    ):
+        # Its logs hold the usage, so the user's own metrics or traces can go on as they are.
+        variables = {
+            name: value for name, value in switches.on.items() if not re.search("METRICS|PROTOCOL", name)
+        }
+        logs = {"ENDPOINT": f"{url}/v1/logs", "PROTOCOL": "http/json", "HEADERS": header}
+        variables |= {f"OTEL_EXPORTER_OTLP_LOGS_{name}": value for name, value in logs.items()}
     if agent.command == "gemini":
         variables |= {"GEMINI_TELEMETRY_TARGET": "local", "GEMINI_TELEMETRY_OTLP_PROTOCOL": "http"}
     return [Setting(name, value) for name, value in variables.items()]

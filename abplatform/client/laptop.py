@@ -11,6 +11,8 @@ from abplatform.client.connection import Connection
 from abplatform.errors import InputError
 from abplatform.text import pseudonym, safe_id
 
+SHIM_MARK = "# added by abplatform setup"
+
 
 class Laptop(NamedTuple):
     connection: Connection

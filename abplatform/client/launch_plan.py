@@ -10,7 +10,9 @@ from abplatform.client.laptop import Laptop
 from abplatform.config.agents import Agent, Setting, parse_arguments, settings_in
 from abplatform.errors import quote
 from abplatform.flags.flag import Flag
+from abplatform.flags.serving import serve
 
+_OWN = "your own setting"
 _PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)
 _RESUMING = {
     "claude": {"-c", "--continue", "-r", "--resume", "--from-pr", "--teleport"},
@@ -61,10 +63,15 @@ def plan_launch(
 ) -> LaunchPlan:
     plan = LaunchPlan()
     typed = {setting.name for setting in parse_arguments(arguments, agent)}
-    taken = dict.fromkeys(typed | {name for name, value in os.environ.items() if value}, "your own setting")
+    taken = dict.fromkeys(typed | {name for name, value in os.environ.items() if value}, _OWN)
     # A resumed conversation already has a variant's history in it, and cannot be told from outside.
     is_resumed = bool(_RESUMING[agent.command] & (typed | set(arguments)))
-    for flag in flags:
+    session = None if is_resumed else context["session"]
+    served = [(flag, *serve(flag, context["user"], session, context, now)) for flag in flags]
+    # Where flags set the same knob: a running experiment, then a shipped variant, then a mere fallback.
+    for flag, answer, exposures in sorted(
+        served, key=lambda each: (each[1].reason != "SPLIT", each[1].why != "shipped")
+    ):
         asked = {variant: settings_in(value, agent) for variant, value in flag.values.items()}
         # Whether a user takes part must not depend on their arm, so every variant has a say.
         if not any(
@@ -75,12 +82,13 @@ def plan_launch(
                     f"{flag.key}: not taking part, as it sets nothing that is allowed for {agent.command}"
                 )
             continue
-        unit = context["user"] if flag.unit == "user" else None if is_resumed else context["session"]
-        answer = flag.evaluate(unit, context, now)
-        why = "a resumed conversation is not enrolled" if unit is None else answer.why
+        why = (
+            "a resumed conversation is not enrolled" if is_resumed and flag.unit == "session" else answer.why
+        )
         plan.notes.append(f"{flag.key}: {quote(answer.variant)} ({why})")
-        if answer.reason == "SPLIT":
-            plan.exposures.append(flag.exposure(answer, context["user"], context["session"], context))
+        plan.exposures += [
+            to.exposure(assigned, context["user"], session, context) for to, assigned in exposures
+        ]
         for setting in asked[answer.variant]:
             spellings = agent.spellings_of(setting.name) or (setting.name,)
             if not _is_allowed(setting, agent, laptop):
@@ -89,7 +97,11 @@ def plan_launch(
                     "with a plain value. `abplatform setup --allow=NAME` allows it."
                 )
             elif winner := next((taken[name] for name in spellings if name in taken), None):
-                plan.notes.append(f"{flag.key}: {setting.name} gives way to {winner}")
+                is_clash = answer.reason == "SPLIT" and winner != _OWN
+                advice = ". Put the two in one layer." * is_clash
+                (plan.warnings if is_clash else plan.notes).append(
+                    f"{flag.key}: {setting.name} gives way to {winner}{advice}"
+                )
             else:
                 plan.settings.append(setting)
                 taken[setting.name] = flag.key

@@ -1,5 +1,6 @@
 """`abplatform run`: start a stock agent with its variants and telemetry, and become it."""
 
+import errno
 import os
 import shlex
 import shutil
@@ -16,7 +17,7 @@ from urllib.parse import quote as escape
 from abplatform import clock
 from abplatform.client.agent_telemetry import has_own_collector, telemetry_settings
 from abplatform.client.connection import FAILURES, Connection, batch_of, explain
-from abplatform.client.laptop import shim_folder, this_laptop, user_id
+from abplatform.client.laptop import SHIM_MARK, this_laptop, user_id
 from abplatform.client.launch_plan import as_arguments, is_chore, plan_launch
 from abplatform.config.agents import AGENTS, Agent
 from abplatform.errors import InputError, quote, unknown
@@ -61,14 +62,26 @@ def run(command: Sequence[str], *, dry_run: bool = False) -> None:
         return
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(program, words, {**os.environ, **launch.environment})
+    environment = {**os.environ, **launch.environment}
+    try:
+        os.execve(program, words, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        # As a shell does for a script with no #! line.
+        os.execve("/bin/sh", ["sh", program, *words[1:]], environment)
 
 
 def find_program(name: str) -> str | None:
     """The real program, never our shim for it."""
-    shims = shim_folder().resolve()
-    folders = [folder for folder in os.get_exec_path() if Path(folder).resolve() != shims]
-    return shutil.which(name, path=os.pathsep.join(folders))
+    found = (shutil.which(name, path=folder or ".") for folder in os.get_exec_path())
+    return next((path for path in found if path and not _is_shim(path)), None)
+
+
+def _is_shim(path: str) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return SHIM_MARK.encode() in file.read(200)
+    return False
 
 
 def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:

@@ -3,6 +3,7 @@
 import atexit
 import copy
 import logging
+import multiprocessing.util
 import os
 import time
 import weakref
@@ -18,6 +19,7 @@ from abplatform.client.sender import Sender
 from abplatform.client.session import Session
 from abplatform.client.spool import Spool
 from abplatform.flags.flag import Flag
+from abplatform.flags.serving import serve
 from abplatform.text import pseudonym, scalar_text
 
 EXIT_SECONDS = 2
@@ -66,6 +68,9 @@ class Client:
             )
         _open_clients.add(self)
         atexit.register(self.close)
+        # The workers of multiprocessing run its finalizers at their end, and not atexit's.
+        _close_with_worker(self)
+        multiprocessing.util.register_after_fork(self, _close_with_worker)
         self._watcher.has_tried.wait(startup_seconds)
 
     def flag(
@@ -86,18 +91,23 @@ class Client:
             if seconds - watcher.confirmed_at > self._max_stale_seconds:  # a stop could have gone unheard
                 value = flag.values[flag.control]
             else:
-                unit = user if flag.unit == "user" else session
-                unit_id = (unit if type(unit) is str else scalar_text(unit)) or None
                 context = self._context
-                if attributes or flag.targeting:
+                if attributes or flag.targeting or flag.holdouts:
                     context = {**context, **(attributes or {}), "user": user}
-                answer = flag.evaluate(unit_id, context, now := int(seconds * 1e6))
-                if answer.reason == "SPLIT" and (exposure := (flag.seed, unit_id, user)) not in self._exposed:
-                    if len(self._exposed) >= MAX_REMEMBERED_EXPOSURES:
-                        self._exposed.clear()  # the server keeps only the first anyway
-                    self._exposed.add(exposure)
-                    if self._sender:
-                        self._sender.add(partial(_exposure_at, now, flag, answer, user, session, context))
+                user_id = (user if type(user) is str else scalar_text(user)) or None
+                session_id = session and scalar_text(session)
+                answer, exposures = serve(flag, user_id, session_id, context, now := int(seconds * 1e6))
+                for exposed_to, assigned in exposures:
+                    if (
+                        unit := (exposed_to.seed, user_id, exposed_to.unit == "user" or session_id)
+                    ) not in self._exposed:
+                        if len(self._exposed) >= MAX_REMEMBERED_EXPOSURES:
+                            self._exposed.clear()  # the server keeps only the first anyway
+                        self._exposed.add(unit)
+                        if self._sender:
+                            self._sender.add(
+                                partial(_exposure_at, now, exposed_to, assigned, user, session, context)
+                            )
                 value = answer.value
             return copy.deepcopy(value) if type(value) is dict else value
         except Exception:
@@ -137,7 +147,12 @@ class Client:
 
 
 def _exposure_at(now: int, flag: Flag, *details: Any) -> dict[str, Any]:
-    return flag.exposure(*details) | {"time": now}
+    return flag.exposure(*details) | {"recorded_at": now}
+
+
+def _close_with_worker(client: Client) -> None:
+    if multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, client.close, exitpriority=0)
 
 
 def _restart_after_fork() -> None:

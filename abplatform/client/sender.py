@@ -34,7 +34,7 @@ class Sender:
 
     def start(self) -> None:
         self._queue: deque[Recorded] = deque(maxlen=MAX_QUEUED_EVENTS)
-        # The caller pays for nothing else. An event's `time` is in microseconds until it is spooled.
+        # The caller pays for nothing else. An event gets its id and `time` when it is spooled.
         self.add = self._queue.append
         self._spooling = threading.Lock()
         self._wake = threading.Event()
@@ -113,7 +113,11 @@ def _encoded(recorded: Recorded) -> str | None:
     try:
         event = recorded() if callable(recorded) else recorded
         known = {name: value for name, value in event.items() if value is not None}
-        known |= {"id": os.urandom(12).hex(), "time": clock.to_datetime(event["time"]).isoformat()}
+        known = {
+            "id": os.urandom(12).hex(),
+            "time": clock.to_datetime(known.pop("recorded_at")).isoformat(),
+            **known,
+        }
         # numpy's numbers have `item`.
         line = json.dumps(known, default=lambda value: value.item() if hasattr(value, "item") else str(value))
     except Exception as error:  # the values are the harness's, and can raise anything

@@ -92,9 +92,9 @@ class Session:
         event = {
             **self._context,
             "task": task if owner is self else None,
+            "recorded_at": clock.now(),
             **fields,
             "type": kind,
-            "time": clock.now(),
         }
         if fields.get("attributes"):
             event["attributes"] = dict(fields["attributes"])  # the harness may go on to change its own

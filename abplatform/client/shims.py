@@ -9,13 +9,12 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from abplatform.client.laptop import config_folder, shim_folder
+from abplatform.client.laptop import SHIM_MARK, config_folder, shim_folder
 from abplatform.client.launcher import find_program
 from abplatform.config.agents import AGENTS
 from abplatform.errors import InputError
 
 EDITOR_SETTING = "claudeCode.claudeProcessWrapper"
-_MARK = "# added by abplatform setup"
 _EDITORS = ("Code", "Code - Insiders", "VSCodium", "Cursor")
 # Editors allow comments before the opening brace.
 _OPENING = re.compile(r"(?:\s|\ufeff|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*\{")
@@ -47,7 +46,7 @@ def install() -> Iterator[str]:
             else f'export PATH={folder}:"$PATH"'
         )
         text = _without_our_line(_read(profile))
-        _write(profile, text + "\n" * (text[-1:] not in ("", "\n")) + f"{line}  {_MARK}\n")
+        _write(profile, text + "\n" * (text[-1:] not in ("", "\n")) + f"{line}  {SHIM_MARK}\n")
         yield f"Put the shims first on PATH in {profile}. Open a new terminal."
     for settings in _editor_settings():
         text = _without_our_setting(_read(settings)) or "{\n}\n"
@@ -101,7 +100,7 @@ def _editor_settings() -> list[Path]:
 
 
 def _without_our_line(text: str) -> str:
-    return re.sub(rf"(?m)^.*{_MARK}\n?", "", text)
+    return re.sub(rf"(?m)^.*{SHIM_MARK}\n?", "", text)
 
 
 def _without_our_setting(text: str) -> str:
@@ -119,6 +118,6 @@ def _write(path: Path, text: str) -> None:
 
 
 def _write_script(path: Path, script: str) -> Path:
-    _write(path, f"#!/bin/sh\n{_MARK}\n{script}\n")
+    _write(path, f"#!/bin/sh\n{SHIM_MARK}\n{script}\n")
     path.chmod(0o755)
     return path

@@ -1,7 +1,7 @@
 """What applying an experiment file does to the stored run, and the edits that it must refuse."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, tzinfo
 
@@ -30,6 +30,32 @@ def new_run(key: str, plan: Experiment, own_metrics: Mapping[str, Metric], *, zo
     return run
 
 
+def check_layer(run: Run, others: Iterable[Run], *, now: int) -> None:
+    """Refuse a share of a layer that another member has at the same time."""
+    for other in others:
+        mine, theirs = run.plan.layer, other.plan.layer
+        if other.key == run.key or not mine or not theirs or mine.name != theirs.name:
+            continue
+        if (
+            run.closed_at
+            or other.state(now) in ("ended", "shipped", "stopped")
+            or (run.cutoff() or now + 1) <= now
+        ):
+            continue
+        if run.starts_at and other.starts_at and not run.overlaps_in_time(other):
+            continue
+        if other.plan.unit != run.plan.unit:
+            raise PlacedError(
+                f"layer: {other.key} is in it with the unit {other.plan.unit}. Members need the same unit.",
+                "layer",
+            )
+        if max(mine.buckets[0], theirs.buckets[0]) < min(mine.buckets[1], theirs.buckets[1]):
+            taken = " to ".join(map(format_percent, theirs.share))
+            raise PlacedError(
+                f"layer: {other.key} has {taken} of {quote(mine.name)}. Take another share.", "layer", "share"
+            )
+
+
 def handed_over(earlier: Run, later: Run, *, now: int) -> Run:
     """Close a run because its successor was applied."""
     if later.number < earlier.number:
@@ -52,7 +78,7 @@ def edited(stored: Run, wanted: Run, *, has_exposures: bool, now: int) -> Run:
         created_at=stored.created_at,
         stops=stored.stops,
         ramped_to=stored.ramped_to,
-        ramped_at=stored.ramped_at,
+        ramped_at=now if has_exposures and wanted.plan.rollout > stored.rollout else stored.ramped_at,
     )
     if run.shipped in stored.stops and run.shipped != stored.shipped:
         raise PlacedError(f"ship: {quote(run.shipped)} was stopped. Fix it and raise `run` first.", "ship")
@@ -84,6 +110,10 @@ def _change_that_mixes_arms(stored: Run, run: Run, now: int) -> tuple[str, Place
             return "its weights cannot change", ("variants", name, "weight")
     if before.unit != after.unit:
         return "its unit cannot change", ("unit",)
+    if (before.layer, before.holdout) != (after.layer, after.holdout):
+        return "its layer, or being a holdout, cannot change", (
+            "layer" if before.layer != after.layer else "holdout",
+        )
     if stored.starts_at != run.starts_at:
         return "its start cannot change", ("start",)
     if after.rollout < before.rollout:

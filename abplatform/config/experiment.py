@@ -113,6 +113,34 @@ class Limits(Definition):
     users: int = Field(default=2, ge=0, description="Stop when more users than this have had one.")
 
 
+class Layer(Definition):
+    name: Name
+    share: tuple[Percent, Percent] = Field(description="This member's part of the layer, like [0%, 50%].")
+
+    @field_validator("share", mode="before")
+    @classmethod
+    def _two_ends(cls, given: Any) -> Any:
+        if not isinstance(given, list | tuple) or len(given) != 2:
+            raise InputError("must say from where to where, like [0%, 50%]")
+        return given
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.buckets[0] < self.buckets[1] <= BUCKETS:
+            raise PlacedError(
+                "share: must rise from its first number to its second, and end by 100%.", "share"
+            )
+        return self
+
+    @property
+    def buckets(self) -> tuple[int, int]:
+        return round(self.share[0] * BUCKETS), round(self.share[1] * BUCKETS)
+
+    @property
+    def width(self) -> float:
+        return self.share[1] - self.share[0]
+
+
 class Experiment(Definition):
     """An experiment and its flag. The file's name is the key of both."""
 
@@ -133,6 +161,10 @@ class Experiment(Definition):
     ramp: list[RampStep] = Field(
         default=[], max_length=50, description="Steps that raise the rollout while all is well."
     )
+    layer: Layer | None = Field(default=None, description="Experiments in one layer share no unit.")
+    holdout: bool = Field(
+        default=False, description="Keep the first variant's users out of all other experiments."
+    )
     variants: dict[Name, Variant] = Field(description="The first is the control.")
     primary: Name = Field(description="The metric that decides.")
     guardrails: dict[Name, Margin] = Field(
@@ -140,6 +172,12 @@ class Experiment(Definition):
     )
     limits: Limits | None = Field(default=None, description="Stops a variant at once, with no test.")
     metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Also shown.")
+    segments: Annotated[list[Name], BeforeValidator(as_list)] = Field(
+        default=[], max_length=8, description="Attributes to split results by."
+    )
+    trigger: Name | None = Field(
+        default=None, description="A signal that both arms send where the change would act."
+    )
     goal: Annotated[Literal["improve", "no_harm"], keyword("improve", "no_harm")] = Field(
         default="improve", description="no_harm ships when every guardrail is inside its margin."
     )
@@ -175,6 +213,12 @@ class Experiment(Definition):
                 )
         if self.ramp and "rollout" not in self.model_fields_set:
             raise PlacedError("ramp: needs a `rollout` to start from, like 5%.", "ramp")
+        if self.holdout and (
+            len(self.variants) > 2 or self.unit != "user" or self.layer or self.ship or self.ramp
+        ):
+            raise PlacedError(
+                "holdout: needs two variants and users as the unit, and no layer, ramp or ship.", "holdout"
+            )
         self._check_weights()
         self._check_values()
         return self

@@ -1,5 +1,6 @@
 """One randomisation of an experiment: its plan, from the file, and what has happened to it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
@@ -42,7 +43,7 @@ class Run:
     shipped: str | None = None
     plan_edited: bool = False  # what decides the verdict was changed once there was data
     ramped_to: float = 0.0  # by the last ramp step that was taken
-    ramped_at: int | None = None
+    ramped_at: int | None = None  # when the rollout last rose, by a step or by an edit
     zone: tzinfo = UTC
     stops: Mapping[str, Stop] = field(default_factory=dict)
 
@@ -82,6 +83,11 @@ class Run:
         """When enrolment and analysis end, for the run or for one variant's comparison."""
         stop = self.stops.get(variant) if variant else None
         return min((t for t in (self.ends_at, self.closed_at, stop and stop.at) if t), default=None)
+
+    def overlaps_in_time(self, other: "Run") -> bool:
+        if self.starts_at is None or other.starts_at is None:
+            return False
+        return all((a.cutoff() or math.inf) > (b.starts_at or 0) for a, b in ((self, other), (other, self)))
 
     def is_enrolling(self, now: int) -> bool:
         cutoff = self.cutoff()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from abplatform.config.versions import in_range
-from abplatform.flags.hashing import bucket_after, fnv1a32
+from abplatform.flags.hashing import bucket, bucket_after, fnv1a32
 from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, MAX_TEXT_LENGTH, scalar_text
 
 MAX_REMEMBERED_UNITS = 10_000
@@ -30,7 +30,10 @@ class Flag:
         self.values: dict[str, Any] = {variant["name"]: variant["value"] for variant in document["variants"]}
         self.control = next(iter(self.values))
         self.seed = f"{self.key}:{self.run}:"
-        self._kept = [*EXPOSURE_CONTEXT, *self.targeting][:MAX_ATTRIBUTES]
+        self._kept = [*EXPOSURE_CONTEXT, *self.targeting, *document["segments"]][:MAX_ATTRIBUTES]
+        self.is_holdout: bool = document["is_holdout"]
+        self.holdouts = [(Flag(held["flag"]), held["applies"]) for held in document["holdouts"]]
+        self.layer: Mapping[str, Any] | None = document["layer"]
         self._assigned: dict[str, Answer] = {}
         self._seed_state = fnv1a32(self.seed)
         self._starts_at, self._ends_at = document["starts_at"], document["ends_at"]
@@ -63,7 +66,7 @@ class Flag:
         )
 
     def evaluate(self, unit_id: str | None, attributes: Mapping[str, object], now: int) -> Answer:
-        """Serve in this order: stop, ship, experiment, control."""
+        """In this order: stop, ship, experiment, control. `serve` adds holdouts."""
         if self.is_stopped:
             return self.the_control("DISABLED", "stopped")
         if self.shipped is None and not self.is_enrolling(now):
@@ -79,10 +82,13 @@ class Flag:
         if (answer := self._assigned.get(unit_id)) is None:
             if len(self._assigned) >= MAX_REMEMBERED_UNITS:
                 self._assigned.clear()
-            answer = self._assigned[unit_id] = self._owner_of(bucket_after(self._seed_state, unit_id))
+            answer = self._assigned[unit_id] = self._assign(unit_id)
         return answer
 
-    def _owner_of(self, place: int) -> Answer:
+    def _assign(self, unit_id: str) -> Answer:
+        if self.layer and bucket(self.layer["seed"], unit_id) not in range(*self.layer["buckets"]):
+            return self.the_control("STATIC", "in another part of the layer")
+        place = bucket_after(self._seed_state, unit_id)
         for first, past, answer in self.buckets:
             if first <= place < past:
                 return answer

@@ -19,8 +19,25 @@ _THREE_NUMBERS = r"^v?[0-9]+\.[0-9]+\.[0-9]+($|[-+])"
 def features(flags: Iterable[Flag], now: int) -> dict[str, Any]:
     """They know no start or end, so this must be built again when one passes."""
     return {
-        "features": {f.key: {"defaultValue": f.values[f.control], "rules": _rules(f, now)} for f in flags}
+        "features": {
+            f.key: {"defaultValue": f.values[f.control], "rules": _holdout_rules(f, now) + _rules(f, now)}
+            for f in flags
+        }
     }
+
+
+def _holdout_rules(flag: Flag, now: int) -> list[dict[str, Any]]:
+    """An experiment whose arms are both tracked, and whose users go on to the next rule unless held out."""
+    rules = []
+    for holdout, applies in flag.holdouts:
+        meta = [
+            {"key": name, "passthrough": not (applies and name == holdout.control)} for name in holdout.values
+        ]
+        rules += [
+            rule | {"variations": [flag.values[flag.control]] * 2, "meta": meta}
+            for rule in _rules(holdout, now)
+        ]
+    return rules
 
 
 def _rules(flag: Flag, now: int) -> list[dict[str, Any]]:
@@ -44,6 +61,16 @@ def _rules(flag: Flag, now: int) -> list[dict[str, Any]]:
             for first, past, answer in flag.buckets
         ],
     }
+    if flag.layer:
+        ranges = [[edge / BUCKETS for edge in flag.layer["buckets"]]]
+        experiment["filters"] = [
+            {
+                "seed": flag.layer["seed"],
+                "hashVersion": 2,
+                "attribute": experiment["hashAttribute"],
+                "ranges": ranges,
+            }
+        ]
     return [targeted | experiment]
 
 

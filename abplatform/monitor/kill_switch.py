@@ -89,10 +89,9 @@ def check_run(database: Database, run: Run, *, now: int) -> list[Finding]:
 
 
 def _act_on(database: Database, run: Run, variant: str, harm: Harm) -> list[Finding]:
-    if run.plan.on_harm == "alert":
-        message = (
-            f"{variant} does harm and keeps running (on_harm: alert): {harm.reason}. {harm.evidence['cost']}"
-        )
+    # Stopping a holdout would only give every change to more users.
+    if run.plan.on_harm == "alert" or run.plan.holdout:
+        message = f"{variant} does harm and keeps running: {harm.reason}. {harm.evidence['cost']}"
         return [_alert(database, run, "harm", f"{variant} does harm", message.strip())]
     with database.write(alone=True) as connection:
         # The evidence is against the plan that was read. If that has changed, the next pass decides.

@@ -1,5 +1,6 @@
 """Plotly figures of results."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from html import escape
 
@@ -7,10 +8,12 @@ import plotly.graph_objects as go
 
 from abplatform.analysis.results import Results
 from abplatform.analysis.wording import interval, signed_percent
+from abplatform.render.sections import on_one_metric
 
 LINE = "#4f6bed"
 BAND = "rgba(79, 107, 237, 0.16)"
 HARM = "#d5483c"
+GAIN = "#2e9e63"
 GRID = "rgba(128, 128, 128, 0.2)"
 AXIS_TEXT = "#7b8190"
 
@@ -30,7 +33,7 @@ def effect_over_time(results: Results, variant: str) -> go.Figure | None:
     padding = 0.15 * (max(span) - min(span)) or 0.05
     bottom, top = min(span) - padding, max(span) + padding
 
-    days = [point.day for point in points]
+    days = [point.day for point in points if point.day]
     lows = [-1.0 if point.low is None else point.low for point in points]
     highs = [1000.0 if point.high is None else point.high for point in points]
     # One day alone has no width, so its band is drawn around it.
@@ -55,22 +58,95 @@ def effect_over_time(results: Results, variant: str) -> go.Figure | None:
     figure.add_hline(0, line={"color": AXIS_TEXT, "width": 1})
     if margin is not None:
         figure.add_hline(margin, line={"color": HARM, "width": 1, "dash": "dash"}, annotation_text="margin")
-    if results.simulated:
-        figure.add_annotation(text="simulated data", xref="paper", yref="paper", x=1, y=0, showarrow=False)
-    figure.update_layout(
-        template="none",
-        height=300,
-        showlegend=False,
-        margin={"l": 64, "r": 16, "t": 16, "b": 36},
-        paper_bgcolor="rgba(0, 0, 0, 0)",
-        plot_bgcolor="rgba(0, 0, 0, 0)",
-        font={"family": "system-ui, sans-serif", "color": AXIS_TEXT},
-        xaxis={
-            "showgrid": False,
-            "tickformat": "%b %-d",
-            "dtick": 86_400_000 * (1 + (days[-1] - days[0]).days // 8),
-        },
-        # Plotly reads a subset of HTML in its texts.
+    day_ms = 86_400_000 * (1 + (days[-1] - days[0]).days // 8)
+    return _styled(
+        figure,
+        results.simulated,
+        xaxis={"showgrid": False, "tickformat": "%b %-d", "dtick": day_ms},
         yaxis={"title": escape(info.label), "tickformat": "+.0%", "range": [bottom, top], "gridcolor": GRID},
     )
-    return figure
+
+
+def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
+    """The parts of the plain change in cost, one after another."""
+    if (why := results.treatments[variant].why) is None or not why.factors:
+        return None
+    sizes = [*(factor.part for factor in why.factors), why.change]
+    steps = go.Waterfall(
+        x=[*(factor.name for factor in why.factors), "in all"],
+        y=sizes,
+        measure=[*["relative"] * len(why.factors), "total"],
+        text=list(map(signed_percent, sizes)),
+        increasing={"marker": {"color": HARM}},
+        decreasing={"marker": {"color": GAIN}},
+        totals={"marker": {"color": LINE}},
+        hoverinfo="skip",
+    )
+    return _styled(go.Figure(steps), results.simulated, yaxis={"tickformat": "+.0%", "gridcolor": GRID})
+
+
+def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
+    found = {
+        names: result
+        for names, result in on_one_metric(experiments, metric).items()
+        if result.effect is not None
+    }
+    effects = [result.effect or 0 for result in found.values()]
+    ends = [
+        end
+        for result in found.values()
+        for end in (result.low, result.high, result.effect)
+        if end is not None
+    ]
+    left, right = min([0, *ends]) - 0.02, max([0, *ends]) + 0.02
+    # An end that was not found runs off the chart.
+    above = [
+        (right + 1 if r.high is None else r.high) - effect
+        for r, effect in zip(found.values(), effects, strict=True)
+    ]
+    below = [
+        effect - (left - 1 if r.low is None else r.low)
+        for r, effect in zip(found.values(), effects, strict=True)
+    ]
+    points = go.Scatter(
+        x=effects,
+        y=[escape(f"{key}: {name}") for key, name in found],
+        mode="markers",
+        marker={"color": LINE, "size": 9},
+        error_x={"array": above, "arrayminus": below, "color": LINE, "width": 0},
+        text=[f"{signed_percent(r.effect or 0)} ({interval(r.low, r.high)})" for r in found.values()],
+        hoverinfo="text",
+    )
+    figure = go.Figure(points).add_vline(0, line={"color": AXIS_TEXT, "width": 1})
+    return _styled(
+        figure,
+        any(results.simulated for results in experiments),
+        height=100 + 32 * len(found),
+        xaxis={
+            "title": f"{escape(metric)}; the changes need not add up",
+            "tickformat": "+.0%",
+            "range": [left, right],
+            "gridcolor": GRID,
+            "automargin": True,
+        },
+        yaxis={"automargin": True, "autorange": "reversed", "showgrid": False},
+    )
+
+
+def _styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
+    """Plotly reads a subset of HTML in its texts, so callers escape what users wrote."""
+    if simulated:
+        figure.add_annotation(text="simulated data", xref="paper", yref="paper", x=1, y=0, showarrow=False)
+    clear = "rgba(0, 0, 0, 0)"
+    usual = {
+        "template": "none",
+        "height": 300,
+        "showlegend": False,
+        "paper_bgcolor": clear,
+        "plot_bgcolor": clear,
+    }
+    margin, font = (
+        {"l": 64, "r": 16, "t": 16, "b": 36},
+        {"family": "system-ui, sans-serif", "color": AXIS_TEXT},
+    )
+    return figure.update_layout(usual | layout, margin=margin, font=font)

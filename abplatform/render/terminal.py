@@ -1,6 +1,6 @@
 """Results and usage for the terminal. Everything is a `Text`, so that no name is read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -10,11 +10,14 @@ from rich.text import Text
 
 from abplatform.analysis.results import Results, VariantResult
 from abplatform.render.scorecard import SIMULATED, VERDICTS, method_note, model_note, rollout_note, score_rows
+from abplatform.render.sections import Section, headlines, sections
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 
 
-def results_report(results: Results, *, all_metrics: bool) -> Iterator[RenderableType]:
+def results_report(
+    results: Results, *, all_metrics: bool, by: Sequence[str] = ()
+) -> Iterator[RenderableType]:
     yield Text.assemble((results.experiment, "bold"), f"  run {results.run}, {results.state}")
     if results.simulated:
         yield Text(SIMULATED, "yellow")
@@ -27,14 +30,29 @@ def results_report(results: Results, *, all_metrics: bool) -> Iterator[Renderabl
     for name, variant in results.treatments.items():
         yield Text()
         yield Text.assemble((f"{name}: ", "bold"), (variant.summary, _STYLES[VERDICTS[variant.verdict][1]]))
+        yield from map(Text, headlines(variant))
         if results.last_event:
             yield _scorecard(results, name, variant, all_metrics=all_metrics)
+            yield from sections_report(sections(results, variant, by, everything=all_metrics))
     problems = [check for check in results.health if not check.ok]
     yield from (Text(f"Health, {check.check}: {check.message}", "yellow") for check in problems)
     if results.last_event:
         if not problems:
             yield Text("Health: every check passes.")
         yield Text(method_note(results), "dim")
+
+
+def sections_report(parts: Iterable[Section], *, simulated: bool = False) -> Iterator[RenderableType]:
+    if simulated:
+        yield Text(SIMULATED, "yellow")
+    for section in parts:
+        yield Text.assemble((f"{section.title}. ", "bold"), section.note)
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for heading in section.header:
+            table.add_column(Text(heading), overflow="fold")
+        for row in section.rows:
+            table.add_row(*map(Text, row))
+        yield table if section.rows else Text()
 
 
 def _scorecard(results: Results, name: str, variant: VariantResult, *, all_metrics: bool) -> Table:

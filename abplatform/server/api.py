@@ -33,5 +33,10 @@ def _store_batch(services: Services, body: bytes) -> Response:
 
 
 @router.get("/api/experiments/{key}", dependencies=[Depends(may_read)])
-def get_results(key: str, services: Served, run: Annotated[int | None, Query()] = None) -> Response:
-    return Response(services.results(key, run).model_dump_json(), media_type="application/json")
+def get_results(
+    key: str,
+    services: Served,
+    run: Annotated[int | None, Query()] = None,
+    by: Annotated[list[str] | None, Query(max_length=8)] = None,
+) -> Response:
+    return Response(services.results(key, run, by or ()).model_dump_json(), media_type="application/json")

@@ -6,7 +6,7 @@ import threading
 from abplatform import clock
 from abplatform.flags import growthbook
 from abplatform.flags.flag import Flag
-from abplatform.flags.publishing import flag_of
+from abplatform.flags.publishing import flags_of
 from abplatform.store import access, shared_settings
 from abplatform.store.database import Database
 from abplatform.store.ingest import ingest
@@ -42,7 +42,7 @@ class Catalogue:
         with self._database.read() as connection:
             self.heartbeat = int(shared_settings.read(connection, "heartbeat", "0")) or None
             if (revision := shared_settings.read(connection, "revision")) != self._revision:
-                self.flags = {key: flag_of(run) for key, run in latest_runs(connection).items()}
+                self.flags = flags_of(latest_runs(connection).values())
                 self.keys = access.live_keys(connection)
                 self._revision = revision
 

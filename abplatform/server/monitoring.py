@@ -32,5 +32,5 @@ async def get_health(services: Served) -> Response:
 def get_metrics(services: Served) -> Response:
     instruments.last_pass.set((services.catalogue.heartbeat or 0) / clock.SECOND)
     with suppress(UnavailableError), services.database.read() as connection:
-        instruments.waiting_deliveries.set(undelivered(connection))
+        instruments.waiting_deliveries.set(undelivered(connection, now=clock.now()))
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,7 +1,7 @@
 """Flags over the OpenFeature Remote Evaluation Protocol."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from abplatform import clock
 from abplatform.errors import InputError, UnavailableError, quote
 from abplatform.flags.flag import Answer, Flag
+from abplatform.flags.serving import serve
 from abplatform.monitor import instruments
 from abplatform.server.auth import may_evaluate
 from abplatform.server.bodies import parse_json, read_body
@@ -38,8 +39,8 @@ class _Context(NamedTuple):
     session: str | None
     attributes: Mapping[str, object]
 
-    def answer(self, flag: Flag, now: int) -> Answer:
-        return flag.evaluate(self.user if flag.unit == "user" else self.session, self.attributes, now)
+    def serve(self, flag: Flag, now: int) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
+        return serve(flag, self.user, self.session, self.attributes, now)
 
 
 @router.post("/flags/{key}")
@@ -51,9 +52,9 @@ async def evaluate_flag(key: str, request: Request, services: Served) -> Respons
     if (flag := services.catalogue.flags.get(key)) is None:
         raise OfrepError("FLAG_NOT_FOUND", f"No experiment is named {quote(key)}.", 404)
     now = clock.now()
-    answer = context.answer(flag, now)
-    if answer.reason == "SPLIT":
-        exposure = flag.exposure(answer, context.user, context.session, context.attributes)
+    answer, exposures = context.serve(flag, now)
+    for exposed_to, assigned in exposures:
+        exposure = exposed_to.exposure(assigned, context.user, context.session, context.attributes)
         services.exposures.add(exposure | {"id": "evaluation", "time": clock.to_datetime(now)})
     return JSONResponse(_evaluation(flag, answer))
 
@@ -62,7 +63,7 @@ async def evaluate_flag(key: str, request: Request, services: Served) -> Respons
 async def evaluate_all_flags(request: Request, services: Served) -> Response:
     """Exposes nobody: the client has fetched every flag and may use none."""
     context, now = await _read_context(request), clock.now()
-    flags = [_evaluation(flag, context.answer(flag, now)) for flag in services.catalogue.flags.values()]
+    flags = [_evaluation(flag, context.serve(flag, now)[0]) for flag in services.catalogue.flags.values()]
     response = JSONResponse({"flags": flags})
     # From the answer itself, so that another context can never be told "not modified" wrongly.
     etag = f'"{hashlib.blake2b(response.body, digest_size=12).hexdigest()}"'
@@ -101,5 +102,5 @@ def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
         "value": answer.value,
         "variant": answer.variant,
         "reason": answer.reason,
-        "metadata": {"run": flag.run, "why": answer.why},
+        "metadata": {"run": flag.run, "why": answer.why, "holdout": flag.is_holdout},
     }

@@ -26,11 +26,11 @@ class RecentResults:
         self._kept: dict[tuple[str, int], _Kept] = {}
         self._lock = threading.Lock()  # one analysis at a time, however many people look
 
-    def get(self, run: Run, *, may_lag: int = 0) -> Results:
+    def get(self, run: Run, *, by: tuple[str, ...] = (), may_lag: int = 0) -> Results:
         """Results that leave out no more than the last `may_lag` of events, and no stop or edit."""
         with self._lock:
             now = clock.now()
-            plan = (run, run.state(now))
+            plan = (run, run.state(now), by)
             kept = self._kept.get((run.key, run.number))
             if kept and kept.plan == plan and now - kept.at < may_lag:
                 return kept.results
@@ -42,6 +42,6 @@ class RecentResults:
                     now // clock.MINUTE if run.is_enrolling(now) else None,
                 )
             is_current = kept is not None and (kept.plan, kept.data) == (plan, data)
-            results = kept.results if kept and is_current else analyse(self._database, run, now=now)
+            results = kept.results if kept and is_current else analyse(self._database, run, now=now, by=by)
             self._kept[run.key, run.number] = _Kept(plan, data, now, results)
             return results

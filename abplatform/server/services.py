@@ -45,11 +45,11 @@ class Services:
         allowed = max(LONGEST_PASS, 3 * self.check_seconds * clock.SECOND)
         return clock.now() - max(self.catalogue.heartbeat or 0, self.started_at) < allowed
 
-    def results(self, key: str, run_number: int | None) -> Results:
+    def results(self, key: str, run_number: int | None, by: Sequence[str] = ()) -> Results:
         self.exposures.flush()
         with self.database.read() as connection:
             run = find_run(connection, key, run_number)
-        return self.recent.get(run)
+        return self.recent.get(run, by=tuple(by))
 
 
 async def _services(request: Request) -> Services:

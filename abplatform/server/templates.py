@@ -1,12 +1,10 @@
-"""The dashboard's templates, and the headers that every page gets."""
+"""A page, with the headers that every page gets."""
 
 from typing import Any
 
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from abplatform.analysis import wording
-from abplatform.render import scorecard
+from abplatform.render.templates import fragment
 
 # Plotly styles its charts inline. Scripts stay strict.
 _POLICY = (
@@ -20,16 +18,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-_environment = Environment(
-    loader=PackageLoader("abplatform.dashboards"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_environment.globals |= {"scorecard": scorecard, "wording": wording}
-
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
     defaults = {"simulated": False, "signed_in": status != 401}
-    return HTMLResponse(_environment.get_template(template).render(defaults | values), status, _HEADERS)
+    return HTMLResponse(fragment(template, **defaults | values), status, _HEADERS)

@@ -1,5 +1,6 @@
 """The events of one simulated session, under a harness that a variant may have changed."""
 
+import json
 import math
 from dataclasses import dataclass, fields
 from random import Random
@@ -10,10 +11,11 @@ from abplatform.simulation.team import Session
 
 LARGE_MODEL = "simulated-large"
 SMALL_MODEL = "simulated-small"
-PRICE_FILE = f"""\
-{LARGE_MODEL}: {{input: 3, cache_read: 0.3, cache_write: 3.75, output: 15}}
-{SMALL_MODEL}: {{input: 1.5, cache_read: 0.15, cache_write: 1.875, output: 7.5}}
-"""
+PRICES_PER_MILLION = {
+    LARGE_MODEL: {"input": 3, "cache_read": 0.3, "cache_write": 3.75, "output": 15},
+    SMALL_MODEL: {"input": 1.5, "cache_read": 0.15, "cache_write": 1.875, "output": 7.5},
+}
+PRICE_FILE = json.dumps(PRICES_PER_MILLION)
 TOKENS_PER_SIZE = 140_000
 CONTEXT_TOKENS = 180_000
 

@@ -8,7 +8,8 @@ from scipy.optimize import brentq
 from abplatform.stats.sequential import ROUNDING, Floats, Sample, boundary, residuals, z_score
 
 MIN_UNITS = 10
-_THETAS = np.geomspace(1e-3, 1e3, 601)
+THETA_LIMIT = 1000
+_THETAS = np.geomspace(1 / THETA_LIMIT, THETA_LIMIT, 601)
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,13 @@ class Estimate:
     low: float | None = None
     high: float | None = None
     reason: str | None = None
+
+
+def with_ends(effect: float, low: float | None, high: float | None, units: str) -> Estimate:
+    if low is not None and high is not None:
+        return Estimate(effect, low, high)
+    ends = "either end" if low is high else "the lower end" if low is None else "the upper end"
+    return Estimate(effect, low, high, f"too few {units} yet to find {ends} of the interval")
 
 
 class RatioTest:
@@ -36,23 +44,20 @@ class RatioTest:
 
     def z(self, theta: float) -> float:
         """Positive where the variant is above θ times the control."""
-        return float(self._z(np.array([theta]))[0])
+        return float(self.z_of(np.array([theta]))[0])
 
     def estimate(self, boundary: float, *, units: str = "units") -> Estimate:
         """The θ where z is 0, and the span of all θ that z does not reject at the boundary."""
         if reason := self.too_little_data(units):
             return Estimate(reason=reason)
-        z = self._z(_THETAS)
+        z = self.z_of(_THETAS)
         if not z[0] > 0 > z[-1]:
             return Estimate(reason="the data fit no change between a thousandth and a thousand times")
         effect = self._crossing(int(np.argmax(z < 0)) - 1, 0.0)
         low = None if z[0] < boundary else self._crossing(int(np.argmax(z < boundary)) - 1, boundary)
         last_kept = len(z) - 1 - int(np.argmax(z[::-1] > -boundary))
         high = None if z[-1] > -boundary else self._crossing(last_kept, -boundary)
-        if low is None or high is None:
-            ends = "either end" if low is high else "the lower end" if low is None else "the upper end"
-            return Estimate(effect, low, high, f"too few {units} yet to find {ends} of the interval")
-        return Estimate(effect, low, high)
+        return with_ends(effect, low, high, units)
 
     def too_little_data(self, units: str = "units") -> str | None:
         sample = self.sample
@@ -67,7 +72,7 @@ class RatioTest:
             return "a relative change needs a total above 0 in each arm"
         return None
 
-    def _z(self, thetas: Floats) -> Floats:
+    def z_of(self, thetas: Floats) -> Floats:
         variant_y, control_y, x = self._totals
         pooled_ratio = (variant_y / thetas + control_y) / (x or 1)
         mix = np.column_stack([1 / thetas, np.ones_like(thetas), -pooled_ratio])

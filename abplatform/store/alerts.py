@@ -63,7 +63,16 @@ def new_id() -> str:
 
 def address_new_alerts(database: Database, receivers: Collection[str], *, now: int) -> None:
     """Whoever stops a variant may not know the receivers, so the first process that does names them."""
-    waiting = and_(alerts.c.is_addressed.is_(False), alerts.c.at > now - TRIED_FOR)
+    # One that failed at a receiver that has since been replaced is addressed afresh.
+    orphaned = and_(
+        deliveries.c.receiver.not_in(receivers),
+        deliveries.c.next_at.is_not(None),
+        deliveries.c.last_error.is_not(None),
+    )
+    waiting = and_(
+        alerts.c.at > now - TRIED_FOR,
+        alerts.c.is_addressed.is_(False) | alerts.c.id.in_(select(deliveries.c.alert).where(orphaned)),
+    )
     with database.read() as connection:
         if connection.scalar(select(alerts.c.id).where(waiting).limit(1)) is None:
             return
@@ -71,6 +80,7 @@ def address_new_alerts(database: Database, receivers: Collection[str], *, now: i
         ids = connection.scalars(
             update(alerts).where(waiting).values(is_addressed=True).returning(alerts.c.id)
         ).all()
+        connection.execute(update(deliveries).where(orphaned).values(next_at=None))
         write_rows(
             connection,
             deliveries,
@@ -121,8 +131,8 @@ def recent_alerts(connection: Connection, limit: int = 50) -> list[tuple[Alert, 
     return list(found.values())
 
 
-def undelivered(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).where(deliveries.c.next_at.is_not(None))) or 0
+def undelivered(connection: Connection, *, now: int) -> int:
+    return connection.scalar(select(func.count()).where(deliveries.c.next_at > now - TRIED_FOR)) or 0
 
 
 def _alert(row: Any) -> Alert:

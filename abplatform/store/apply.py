@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from abplatform.config.changes import edited, handed_over, new_run
+from abplatform.config.changes import check_layer, edited, handed_over, new_run
 from abplatform.config.folder import Folder, find_definitions, read_experiment
 from abplatform.config.metric import METRICS, read_metrics
 from abplatform.config.prices import PRICES
@@ -26,6 +26,7 @@ UNCHANGED = "unchanged"
 @dataclass
 class Applied:
     outcomes: dict[str, str] = field(default_factory=dict)  # by experiment key, "metrics" or "prices"
+    runs: list[Run] = field(default_factory=list)  # those that changed
     errors: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -53,6 +54,7 @@ def apply(
     applied = Applied()
 
     def note(run: Run, outcome: str) -> None:
+        applied.runs.append(run)
         why = f". Why: {' '.join(reason.split())}" if reason.strip() else ""
         history.record(connection, run, history.Entry(now, "applied", actor, outcome + why))
 
@@ -96,6 +98,7 @@ def _apply_experiment(
     own_metrics = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
     with file.placing_errors():
         run = new_run(key, plan, own_metrics, zone=shared_settings.time_zone(connection), now=now)
+        check_layer(run, latest_runs(connection).values() if plan.layer else (), now=now)
         if stored is None or stored.number != run.number:
             if stored is not None:
                 save_run(connection, handed_over(stored, run, now=now))

@@ -22,8 +22,10 @@ _POSTGRES_LOCK = 0xAB_91A7
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = parse_url(url)
+    def __init__(self, url: str | None, *, read_only: bool = False) -> None:
+        """With no URL, a database in memory, for one thread."""
+        self.url = make_url("sqlite://") if url is None else parse_url(url)
+        self.is_read_only = read_only
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # Threads queue here in turn, where SQLite's own lock would have them poll.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
@@ -55,6 +57,8 @@ class Database:
 
         A change to what other writes depend on (plans, prices, the time zone) is made `alone`.
         """
+        if self.is_read_only:
+            raise InputError(f"{self} was opened read-only.")
         with self._writer, self._connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -75,6 +79,11 @@ class Database:
         if stored is not None and stored not in {script.revision for script in scripts.walk_revisions()}:
             raise InputError(
                 f"{self} has the format {stored}, which this release does not know. Upgrade abplatform."
+            )
+        if self.is_read_only:
+            raise InputError(
+                f"{self} is not an up-to-date abplatform database. "
+                "Any command, such as `abplatform usage`, upgrades it."
             )
         with self.write(alone=True) as connection:
             config.attributes["connection"] = connection

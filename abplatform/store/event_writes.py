@@ -12,7 +12,7 @@ from abplatform.store.dialects import rows_as_table, write_rows
 from abplatform.store.reports import note_reports
 from abplatform.store.schema import Label, events, session_spans
 from abplatform.store.versions import touch_days
-from abplatform.telemetry.pricing import PriceBook
+from abplatform.telemetry.pricing import PriceBook, Priced
 
 EVENT_COLUMNS = [events.c[name] for name in Event._fields]
 
@@ -37,7 +37,7 @@ def write_usage(
     distinct = [batch[key] for key in sorted(batch)]
 
     book = price_book(connection)
-    new = write_rows(connection, events, [(*event, book.credits(event), source) for event in distinct])
+    new = write_rows(connection, events, [(*event, *book.price(event), source) for event in distinct])
     changed = distinct if new else []
     if new < len(distinct):
         changed = changed + _merge_with_stored(connection, batch, book)
@@ -68,8 +68,8 @@ def _merge_with_stored(
     write_rows(
         connection,
         events,
-        [(*merged, book.credits(merged), None) for _, merged in changed],
-        update=lambda new: {name: new[name] for name in (*Event._fields[2:], "priced_credits")},
+        [(*merged, *book.price(merged), None) for _, merged in changed],
+        update=lambda new: {name: new[name] for name in (*Event._fields[2:], *Priced._fields)},
     )
     return [event for pair in changed for event in pair]
 

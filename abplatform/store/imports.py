@@ -22,6 +22,7 @@ from abplatform.store.versions import touch_days
 from abplatform.telemetry.tables.layout import ImportOptions
 from abplatform.telemetry.tables.reading import Reading, fingerprint, read_table
 from abplatform.telemetry.tables.rows import Destination
+from abplatform.telemetry.tables.sources import Table
 from abplatform.telemetry.tables.spool import DAILY_ID, Spool, daily_id_prefixes
 
 RETRIES_COME_WITHIN = clock.HOUR
@@ -39,7 +40,7 @@ class Imported:
 
 def import_table(
     database: Database,
-    path: Path,
+    source_file: Path | Table,
     options: ImportOptions,
     *,
     now: int,
@@ -53,12 +54,19 @@ def import_table(
         destination = Destination(shared_settings.time_zone(connection), load_runs(connection), run, now)
     with TemporaryDirectory(prefix="abplatform-import-") as directory:
         spool = Spool(Path(directory))
-        reading = read_table(path, options, destination, spool, lambda share: progress("Checking", share))
+        reading = read_table(
+            source_file, options, destination, spool, lambda share: progress("Checking", share)
+        )
         if "id" in reading.layout.fields and not replace:
             _refuse_reused_ids(database, reading, spool)
         with database.write(alone=True) as connection:
             source = register(
-                connection, path, fingerprint(reading, options, destination), run, replace=replace, now=now
+                connection,
+                reading.table.path,
+                fingerprint(reading, options, destination),
+                run,
+                replace=replace,
+                now=now,
             )
             if reading.used_time_zone:
                 shared_settings.write(connection, "timezone_is_fixed", "yes")

@@ -36,7 +36,9 @@ CALLS = Measure("model_calls", coarsest_grain=Grain.UNTIMED)
 WITH_INPUT, WITH_OUTPUT = Measure("count", "input_tokens"), Measure("count", "output_tokens")
 TIMED_CREDITS = replace(CREDITS, coarsest_grain=Grain.TIMED)
 SESSION_CREDITS = replace(TIMED_CREDITS, in_sessions_only=True)
+CALL_CREDITS = replace(CREDITS, coarsest_grain=Grain.UNTIMED)
 ALWAYS_MEASURED = (
+    CALL_CREDITS,
     LAST_USAGE_TIME,
     DAYS,
     USAGE_DAYS,

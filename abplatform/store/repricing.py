@@ -9,7 +9,7 @@ from abplatform.store.dialects import write_rows
 from abplatform.store.event_writes import EVENT_COLUMNS, price_book
 from abplatform.store.schema import events
 from abplatform.store.versions import touch_days
-from abplatform.telemetry.pricing import CATALOGUE_VERSION
+from abplatform.telemetry.pricing import CATALOGUE_VERSION, Priced
 
 CHUNK_EVENTS = 5000
 
@@ -28,13 +28,16 @@ def reprice(database: Database) -> int:
             if _prices_in_force(connection) != wanted:
                 return changed  # whoever changed them again reprices everything
             query = (
-                select(*EVENT_COLUMNS, events.c.priced_credits)
+                select(*EVENT_COLUMNS, *(events.c[name] for name in Priced._fields))
                 .where(tuple_(events.c.user, events.c.id) > after)
                 .order_by(events.c.user, events.c.id)
                 .limit(CHUNK_EVENTS)
                 .with_for_update()
             )
-            chunk = [(Event._make(row[:-1]), row[-1]) for row in connection.execute(query)]
+            chunk = [
+                (Event._make(row[: len(Event._fields)]), Priced._make(row[len(Event._fields) :]))
+                for row in connection.execute(query)
+            ]
             if not chunk:
                 shared_settings.write(connection, "priced_with", wanted)
                 return changed
@@ -46,11 +49,11 @@ def _prices_in_force(connection: Connection) -> str:
     return f"{CATALOGUE_VERSION} {shared_settings.read(connection, 'prices', '{}')}"
 
 
-def _reprice_chunk(connection: Connection, chunk: list[tuple[Event, float | None]]) -> int:
+def _reprice_chunk(connection: Connection, chunk: list[tuple[Event, Priced]]) -> int:
     book = price_book(connection)
-    stale = [(event, price) for event, stored in chunk if (price := book.credits(event)) != stored]
-    rows = [(*event, price, None) for event, price in stale]
-    write_rows(connection, events, rows, update=lambda new: {"priced_credits": new.priced_credits})
+    stale = [(event, price) for event, stored in chunk if (price := book.price(event)) != stored]
+    rows = [(*event, *price, None) for event, price in stale]
+    write_rows(connection, events, rows, update=lambda new: {name: new[name] for name in Priced._fields})
     touch_days(
         connection, [(event.user, event.time) for event, _ in stale], shared_settings.time_zone(connection)
     )

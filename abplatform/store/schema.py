@@ -126,6 +126,7 @@ events = Table(
     Column("attributes", Text),
     _required("grain", SmallInteger),
     Column("priced_credits", Double),
+    *(Column(f"{kind}_share", Double) for kind in ("fresh_input", "cache_read", "cache_write", "output")),
     Column("source", Integer),  # the import that first brought it
     # SQLite stores rows in the order of this key, which is the order that analysis reads them in.
     PrimaryKeyConstraint("user", "time", "id"),
@@ -192,7 +193,9 @@ totals = Table(
     _required("definition", BigInteger),
     _required("measures", LargeBinary),
     _required("sessions", LargeBinary),
-    _required("client_version"),
+    _required("models", LargeBinary),
+    _required("task_seconds", LargeBinary),
+    _required("labels"),
     sqlite_with_rowid=False,
 )
 

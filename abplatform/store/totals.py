@@ -1,22 +1,19 @@
-"""A run's totals per unit and day, read from the cache and computed where that is stale."""
+"""A run's totals per unit and day, as arrays."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Select, Subquery, and_, case, func, literal, select
+from sqlalchemy import Connection, Subquery, select
 
-from abplatform import clock
 from abplatform.config.run import Run
-from abplatform.events import Grain
-from abplatform.store import windows
+from abplatform.store import entries, windows
+from abplatform.store.cache import Cache, Days
 from abplatform.store.database import Database
-from abplatform.store.dialects import write_rows
 from abplatform.store.ingest import unknown_variant_rejections
 from abplatform.store.measures import (
     ALWAYS_MEASURED,
@@ -29,17 +26,28 @@ from abplatform.store.measures import (
     calls_on_intended_models,
     plan_ratios,
 )
-from abplatform.store.schema import exposures, session_spans, totals, user_days
+from abplatform.store.reports import models_seen
 from abplatform.store.versions import last_received
 
-HISTORY = 14 * clock.DAY
-CHUNK_WINDOWS = 2000
-# Raise it when the meaning of a cached row changes, and all are computed again.
-CACHE_FORMAT = 1
 _FOREVER = 2**62
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Unit = tuple[str, str]  # a user, and a session or ""
+
+
+class Items(NamedTuple):
+    """Things of which a unit can have many."""
+
+    unit: Ints
+    values: NDArray[Any]
+
+
+class Entry(NamedTuple):
+    variant: str
+    time: int
+    attributes: str | None
+    variants_seen: int
 
 
 @dataclass(frozen=True)
@@ -52,12 +60,17 @@ class Totals:
     sessionless_share: float  # of exposed users' cost, where sessions are the unit
     strays: tuple[int, str]  # users sent with an unknown variant, and the last reason given
     last_received: int  # when the last new event of any user arrived
+    session_credits: Items
+    task_seconds: Items
+    model_costs: Items  # of windows.MODEL
+    model_names: Mapping[int, str]  # by hash
     # One row per unit.
+    units: Sequence[Unit]
     user: Ints
-    dearest_session: Floats
-    client_version: NDArray[np.str_]  # on its last day that names one
     variant: Ints  # an index into the plan's variants
     exposed_at: Ints
+    attributes: Sequence[tuple[str | None, str]]  # of its exposure, and the labels of its first day
+    client_version: NDArray[np.str_]  # on its last day that names one
     in_two_variants: NDArray[np.bool_]
     history: Floats
     # One row per unit and day.
@@ -65,221 +78,146 @@ class Totals:
     day_ends_at: Ints
     day_values: Floats
 
-    def per_unit(self, measure: Measure, *, until: int | None = None) -> Floats:
-        """Each unit's total, over the days that end by `until`."""
-        if until is None:
-            if measure not in self._whole:
-                self._whole[measure] = self._summed(measure, self.day_values[:, self.columns[measure]])
-            return self._whole[measure]
-        return self._summed(measure, self.day_values[:, self.columns[measure]] * (self.day_ends_at <= until))
+    def per_unit(self, measure: Measure, *, days: NDArray[np.bool_] | None = None) -> Floats:
+        """Each unit's total, over all its days or over some rows."""
+        if measure == UNITS:
+            return np.ones(len(self.variant))
+        if days is not None:
+            return self._summed(self.day_values[:, self.columns[measure]] * days)
+        if measure not in self._whole:
+            self._whole[measure] = self._summed(self.day_values[:, self.columns[measure]])
+        return self._whole[measure]
 
     def latest(self, time: Measure) -> Floats:
         """Each unit's largest value on any day; 0 if it has none."""
-        return _largest_by(self.day_unit, self.day_values[:, self.columns[time]], len(self.variant))
+        latest = np.zeros(len(self.variant))
+        np.maximum.at(latest, self.day_unit, self.day_values[:, self.columns[time]])
+        return latest
+
+    def known_at_exposure(self, name: str) -> list[str]:
+        """An attribute of each unit, or "". Surface and client fall back on those of its first event."""
+        found = {}
+        for exposure, labels in set(self.attributes):
+            first_event = dict(zip(windows.LABELS, labels.split("\t"), strict=False))
+            fallback = first_event.get(name, "") if name != "client_version" else ""
+            found[exposure, labels] = json.loads(exposure or "{}").get(name) or fallback
+        return [found[pair] for pair in self.attributes]
 
     @cached_property
     def _whole(self) -> dict[Measure, Floats]:
         return {}
 
-    def _summed(self, measure: Measure, by_day: Floats) -> Floats:
-        units = len(self.variant)
-        return np.ones(units) if measure == UNITS else np.bincount(self.day_unit, by_day, units).astype(float)
+    def _summed(self, by_day: Floats) -> Floats:
+        return np.bincount(self.day_unit, by_day, len(self.variant)).astype(float)
 
 
-class _Days(NamedTuple):
-    owners: list[tuple[str, str]]
-    ends_at: Ints
-    values: Floats
-    new_session_credits: Floats  # of the dearest session that begins in the row, over all its days
-    client_versions: list[str]
-
-
-def load_totals(database: Database, run: Run, cutoff: int | None) -> Totals:
+def load_totals(
+    database: Database, run: Run, cutoff: int | None, *, trigger: str | None = None, of_everyone: bool = False
+) -> Totals:
+    """With a `trigger`, only units that sent that signal, from then on. `of_everyone` needs no exposures."""
     until = cutoff or _FOREVER
+    rows = (entries.everyone_active if of_everyone else entries.exposure_rows)(run, until)
     with database.read() as connection:
-        ratios = plan_ratios(connection, run.metrics)
+        ratios, on_intended_model = (
+            plan_ratios(connection, run.metrics),
+            calls_on_intended_models(connection, run),
+        )
         used = (measure for ratio in ratios.values() if not ratio.unreported for measure in ratio[:2])
-        on_intended_model = calls_on_intended_models(connection, run)
-        measures = list(dict.fromkeys((*ALWAYS_MEASURED, *used, *on_intended_model.values())))
-        reader = _CacheReader(database, connection, run, measures)
-        units = _first_exposures(connection, run, until)
-        outcome = reader.read(_outcome_windows(run, until))
-        before = reader.read(_history_windows(run, until))
+        columns = {
+            m: n for n, m in enumerate(dict.fromkeys((*ALWAYS_MEASURED, *used, *on_intended_model.values())))
+        }
+        keeps = not (of_everyone or database.is_read_only)
+        cache = Cache(connection, run, list(columns), writes_to=database if keeps else None)
+        units, entered = first_entries(connection, rows), entries.first_exposures(rows)
+        if trigger is not None:
+            entered = entries.first_triggers(entered, trigger, until)
+            fired = sorted(map(tuple, connection.execute(select(entered))))
+            units = {
+                (user, session): units[user, session]._replace(time=time) for user, session, time in fired
+            }
+        outcome, before = (
+            cache.read(entries.outcome_days(run, entered, until)),
+            cache.read(entries.history_days(rows)),
+        )
+        sessionless_share = 0.0
+        if run.plan.unit == "session":
+            sums = _values(cache.read(entries.whole_user_days(rows, until)), columns).sum(axis=0)
+            sessionless_share = (
+                1 - sums[columns[SESSION_CREDITS]] / whole if (whole := sums[columns[TIMED_CREDITS]]) else 0.0
+            )
         strays, received = unknown_variant_rejections(connection, run), last_received(connection)
-        sessionless_share = _sessionless_share(reader, until) if run.plan.unit == "session" else 0.0
+        model_names = {windows.hash_of(name): name for name in models_seen(connection)}
 
     unit_rows = {unit: row for row, unit in enumerate(units)}
-    user_rows = {user: row for row, user in enumerate(dict.fromkeys(user for user, _ in units))}
-    history = np.zeros((len(user_rows), len(measures)))
-    np.add.at(history, np.array([user_rows[user] for user, _ in before.owners], dtype=int), before.values)
-    history[:, measures.index(UNITS)] = history.any(axis=1)
-    variant, exposed_at, variants_seen = np.array(list(units.values()), dtype=np.int64).reshape(-1, 3).T
     day_unit = np.array([unit_rows[owner] for owner in outcome.owners], dtype=np.int64)
-    user = np.array([user_rows[user] for user, _ in units], dtype=np.int64)
-    versions = {
-        owner: version
-        for owner, version in zip(outcome.owners, outcome.client_versions, strict=True)
-        if version
+    user_rows = {
+        user: row for row, user in enumerate(dict.fromkeys(user for user, _ in (*units, *before.owners)))
     }
+    user = np.array([user_rows[user] for user, _ in units], dtype=np.int64)
+    history = np.zeros((len(user_rows), len(columns)))
+    np.add.at(
+        history, np.array([user_rows[user] for user, _ in before.owners], dtype=int), _values(before, columns)
+    )
+    history[:, columns[UNITS]] = history.any(axis=1)
+    labels = [pair for pair in zip(outcome.owners, outcome.parts["labels"], strict=True) if pair[1]]
+    first_labels = dict(reversed(labels))
+    versions = {owner: version for owner, text in labels if (version := text.rpartition("\t")[2])}
+    indices = {name: index for index, name in enumerate(run.plan.variants)}
+
+    def by_unit(rows: Ints, values: NDArray[Any]) -> Items:
+        return Items(day_unit[rows], values)
+
     return Totals(
         ratios,
         on_intended_model,
-        {measure: column for column, measure in enumerate(measures)},
-        sessionless_share=sessionless_share,
+        columns,
+        sessionless_share=float(sessionless_share),
         strays=strays,
         last_received=received,
+        session_credits=by_unit(*_whole_sessions(outcome)),
+        task_seconds=by_unit(*outcome.unpacked("task_seconds", windows.SECONDS)),
+        model_costs=by_unit(*outcome.unpacked("models", windows.MODEL)),
+        model_names=model_names,
+        units=list(units),
         user=user,
-        dearest_session=_largest_by(day_unit, outcome.new_session_credits, len(units)),
+        variant=np.array([indices[entry.variant] for entry in units.values()], dtype=np.int64),
+        exposed_at=np.array([entry.time for entry in units.values()], dtype=np.int64),
+        attributes=[(entry.attributes, first_labels.get(unit, "")) for unit, entry in units.items()],
         client_version=np.array([versions.get(unit, "") for unit in units], dtype=np.str_),
-        variant=variant,
-        exposed_at=exposed_at,
-        in_two_variants=variants_seen > 1,
+        in_two_variants=np.array([entry.variants_seen > 1 for entry in units.values()], dtype=bool),
         history=history[user],
         day_unit=day_unit,
         day_ends_at=outcome.ends_at,
-        day_values=outcome.values,
+        day_values=_values(outcome, columns),
     )
 
 
-def _exposed(run: Run, until: int) -> ColumnElement[bool]:
-    return and_(exposures.c.experiment == run.key, exposures.c.run == run.number, exposures.c.time < until)
+def assignments(connection: Connection, run: Run) -> dict[Unit, Entry]:
+    return first_entries(connection, entries.exposure_rows(run, run.cutoff() or _FOREVER))
 
 
-def _first_exposures(connection: Connection, run: Run, until: int) -> dict[tuple[str, str], list[int]]:
-    """Each unit's first variant, the time of that exposure, and how many variants it was seen in."""
-    indices = {name: index for index, name in enumerate(run.plan.variants)}
-    ordered = (exposures.c.user, exposures.c.session, exposures.c.time, exposures.c.variant)
-    units: dict[tuple[str, str], list[int]] = {}
-    for user, session, time, variant in connection.execute(
-        select(*ordered).where(_exposed(run, until)).order_by(*ordered)
+def first_entries(connection: Connection, rows: Subquery) -> dict[Unit, Entry]:
+    units: dict[Unit, Entry] = {}
+    for user, session, time, variant, attributes in sorted(
+        map(tuple, connection.execute(select(rows))), key=lambda r: r[:4]
     ):
-        units.setdefault((user, session), [indices[variant], time, 0])[2] += 1
+        first = units.get((user, session))
+        units[user, session] = (
+            first._replace(variants_seen=first.variants_seen + 1)
+            if first
+            else Entry(variant, time, attributes, 1)
+        )
     return units
 
 
-def _outcome_windows(run: Run, until: int) -> Select[Any]:
-    unit = (exposures.c.user, exposures.c.session)
-    first = (
-        select(*unit, func.min(exposures.c.time).label("time")).where(_exposed(run, until)).group_by(*unit)
-    )
-    exposed = first.subquery()
-    query = _days_between(exposed.c.user, exposed.c.session, exposed.c.time, literal(until)).select_from(
-        exposed
-    )
-    if run.plan.unit == "user":
-        return query
-    return query.where(
-        session_spans.c.user == exposed.c.user,
-        session_spans.c.session == exposed.c.session,
-        session_spans.c.first_at < user_days.c.ends_at,
-        session_spans.c.last_at >= user_days.c.starts_at,
-    )
+def _values(days: Days, columns: Mapping[Measure, int]) -> Floats:
+    values: Floats = np.frombuffer(bytearray().join(days.parts["measures"]), "<f8").reshape(-1, len(columns))
+    values[:, columns[SESSIONS]] = np.bincount(_whole_sessions(days)[0], minlength=len(values))
+    return values
 
 
-def _exposed_users(run: Run, until: int) -> Subquery:
-    first = select(exposures.c.user, func.min(exposures.c.time).label("time")).where(_exposed(run, until))
-    return first.group_by(exposures.c.user).subquery()
-
-
-def _history_windows(run: Run, until: int) -> Select[Any]:
-    exposed = _exposed_users(run, until)
-    return _days_between(exposed.c.user, literal(""), exposed.c.time - HISTORY, exposed.c.time)
-
-
-def _sessionless_share(reader: "_CacheReader", until: int) -> float:
-    exposed = _exposed_users(reader.run, until)
-    sums = reader.read(_days_between(exposed.c.user, literal(""), exposed.c.time, literal(until))).values.sum(
-        axis=0
-    )
-    in_all, in_sessions = (float(sums[reader.measures.index(m)]) for m in (TIMED_CREDITS, SESSION_CREDITS))
-    return 1 - in_sessions / in_all if in_all else 0.0
-
-
-def _days_between(
-    user: ColumnElement[str],
-    session: ColumnElement[str],
-    since: ColumnElement[int],
-    until: ColumnElement[int],
-) -> Select[Any]:
-    """The user's days, each cut to the span. A moved exposure or cutoff thus asks for other cached rows."""
-    day = user_days.c
-    return select(  # type: ignore[return-value]
-        user.label("user"),
-        session.label("session"),
-        case((day.starts_at > since, day.starts_at), else_=since).label("since"),
-        case((day.ends_at < until, day.ends_at), else_=until).label("until"),
-        day.ends_at,
-        day.version,
-    ).where(day.user == user, day.starts_at < until, day.ends_at > since)
-
-
-class _CacheReader:
-    def __init__(
-        self, database: Database, connection: Connection, run: Run, measures: Sequence[Measure]
-    ) -> None:
-        self.database, self.connection, self.run, self.measures = database, connection, run, measures
-        digest = blake2b(repr((CACHE_FORMAT, measures)).encode(), digest_size=7).digest()
-        self.definition = int.from_bytes(digest)
-
-    def read(self, days: Select[Any]) -> _Days:
-        wanted = days.subquery()
-        fresh = and_(
-            totals.c.experiment == self.run.key,
-            totals.c.run == self.run.number,
-            totals.c.definition == self.definition,
-            *(totals.c[name] == wanted.c[name] for name in ("user", "session", "since", "until", "version")),
-        )
-        query = select(wanted, totals.c.measures, totals.c.sessions, totals.c.client_version).outerjoin_from(
-            wanted, totals, fresh
-        )
-        rows = sorted(map(tuple, self.connection.execute(query)), key=lambda row: row[:3])
-        stale = [index for index, row in enumerate(rows) if row[-1] is None]
-        for start in range(0, len(stale), CHUNK_WINDOWS):
-            chunk = stale[start : start + CHUNK_WINDOWS]
-            computed = self._refresh([rows[index] for index in chunk])
-            for index, found in zip(chunk, computed, strict=True):
-                rows[index] = (*rows[index][:-3], *found)
-
-        owners = [row[:2] for row in rows]
-        values = np.frombuffer(bytearray().join(row[-3] for row in rows), "<f8").reshape(
-            -1, len(self.measures)
-        )
-        values[:, self.measures.index(SESSIONS)], dearest = _new_sessions(owners, [row[-2] for row in rows])
-        ends_at = np.array([row[4] for row in rows], dtype=np.int64)
-        return _Days(owners, ends_at, values, dearest, [row[-1] for row in rows])
-
-    def _refresh(self, rows: Sequence[tuple[Any, ...]]) -> list[windows.WindowTotals]:
-        # A daily total would bring in usage from after the exposure or the stop that cuts its day short.
-        asked = [
-            windows.Window(user, session, since, until, Grain.UNTIMED if until < end else Grain.DAILY)
-            for user, session, since, until, end, *_ in rows
-        ]
-        computed = windows.compute(self.connection, asked, self.measures)
-        run = (self.run.key, self.run.number)
-        cached = [
-            (*run, *row[:4], row[5], self.definition, *found)
-            for row, found in zip(rows, computed, strict=True)
-        ]
-        with self.database.write() as writer:
-            write_rows(
-                writer, totals, cached, update=lambda new: {name: new[name] for name in totals.c.keys()[6:]}
-            )
-        return computed
-
-
-def _new_sessions(owners: Sequence[tuple[str, str]], packed: Sequence[bytes]) -> tuple[Ints, Floats]:
-    """How many sessions begin in each row, and the cost of the dearest. Rows come by owner, then by day."""
-    sessions = np.frombuffer(b"".join(packed), windows.SESSION)
-    row = np.repeat(
-        np.arange(len(owners)), np.fromiter(map(len, packed), np.int64) // windows.SESSION.itemsize
-    )
-    owner = np.cumsum([True, *(a != b for a, b in pairwise(owners))]).astype(np.uint64)
-    _, first, session = np.unique(sessions["hash"] + owner[row], return_index=True, return_inverse=True)
-    credits = np.bincount(session, sessions["credits"]).astype(float)
-    return np.bincount(row[first], minlength=len(owners)), _largest_by(row[first], credits, len(owners))
-
-
-def _largest_by(group: Ints, values: Floats, groups: int) -> Floats:
-    largest = np.zeros(groups)
-    np.maximum.at(largest, group, values)
-    return largest
+def _whole_sessions(days: Days) -> tuple[Ints, Floats]:
+    """For each session, the row of its first day and its cost over all its days."""
+    row, parts = days.unpacked("sessions", windows.SESSION)
+    _, first, session = np.unique(parts["hash"], return_index=True, return_inverse=True)
+    return row[first], np.bincount(session, parts["credits"]).astype(float)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, and_, func, select
 
 from abplatform import clock
-from abplatform.events import Grain
+from abplatform.events import Event, Grain
 from abplatform.store import shared_settings
 from abplatform.store.measure_sql import SLOTS_PER_HOUR, credits, is_call, is_unpriced, is_usage, slot, total
 from abplatform.store.schema import events, user_days
@@ -85,3 +85,20 @@ def _figures(sums: dict[str, Any]) -> Usage:
         "credits": None if has_events and sums["credits"] is None else round(sums["credits"] or 0.0, 6),
         "unpriced_calls": count("unpriced_calls"),
     }
+
+
+def raw_events(
+    connection: Connection, *, user: str | None, session: str | None, since: date | None, until: date | None
+) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """Column names and rows. `credits` is what counts: as reported, or else as priced."""
+    zone = shared_settings.time_zone(connection)
+    query = select(*(events.c[name] for name in Event._fields if name != "credits"), credits.label("credits"))
+    query = query.filter_by(
+        **{name: value for name, value in (("user", user), ("session", session)) if value is not None}
+    )
+    if since:
+        query = query.where(events.c.time >= clock.to_instant(since, zone))
+    if until:
+        query = query.where(events.c.time < clock.day_around(clock.to_instant(until, zone), zone)[1])
+    rows = connection.execute(query.order_by(events.c.user, events.c.time))
+    return list(rows.keys()), list(map(tuple, rows))

@@ -35,6 +35,15 @@ def last_received(connection: Connection) -> int:
     return connection.scalar(select(func.max(user_days.c.received_at))) or 0
 
 
+def span_of_days(connection: Connection) -> tuple[int, int]:
+    """From the start of the first day with an event to the end of the last; (0, 0) with none."""
+    span = select(func.min(user_days.c.starts_at), func.max(user_days.c.ends_at)).where(
+        user_days.c.received_at > 0
+    )
+    first, last = connection.execute(span).one()
+    return first or 0, last or 0
+
+
 def data_version(connection: Connection, *, before: int | None = None) -> int:
     """A number that rises whenever an event or an exposure changes."""
     query = select(func.sum(user_days.c.version))

@@ -1,21 +1,26 @@
 """Compute measures from raw events, over windows that each lie within one day of one user."""
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, Integer, and_, func, or_, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, FromClause, Integer, and_, func, or_, select
 
 from abplatform.store.dialects import rows_as_table
 from abplatform.store.measure_sql import aggregate, condition, credits, total
 from abplatform.store.measures import Measure
 from abplatform.store.schema import Label, events
+from abplatform.telemetry.pricing import TOKEN_KINDS
 
 SESSION = np.dtype([("hash", "<u8"), ("credits", "<f8")])
+MODEL = np.dtype([("hash", "<u8"), *((name, "<f8") for name in ("credits", *TOKEN_KINDS))])
+SECONDS = np.dtype("<f4")
+LABELS = ("surface", "client", "client_version")
 
 
 class Window(NamedTuple):
@@ -29,7 +34,9 @@ class Window(NamedTuple):
 class WindowTotals(NamedTuple):
     measures: bytes  # little-endian doubles, in the order asked for
     sessions: bytes  # a SESSION for each, so that one that spans days can be put together
-    client_version: str
+    models: bytes  # a MODEL for each
+    task_seconds: bytes
+    labels: str  # the LABELS, between tabs: its first event's surface and client, and a client version
 
 
 def compute(
@@ -66,19 +73,49 @@ def compute(
             for (n, _), group in groupby(connection.execute(spans), key=itemgetter(0, 1)):
                 values[n, column] += _covered_seconds((row.time, row.duration_ms) for row in group)
 
-    sessions, versions = [bytearray() for _ in windows], [""] * len(windows)
-    version = func.coalesce(events.c.client + " ", "") + events.c.client_version
-    by_session = select(asked.c.n, events.c.session, total(credits), func.max(version)).select_from(inside)
-    for n, session, cost, client_version in connection.execute(
-        by_session.group_by(asked.c.n, events.c.session)
+    details = zip(*_details(connection, asked.c.n, inside, len(windows)), strict=True)
+    return [WindowTotals(row.tobytes(), *found) for row, found in zip(values, details, strict=True)]
+
+
+def hash_of(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+
+
+def _details(
+    connection: Connection, n: ColumnElement[int], inside: FromClause, count: int
+) -> list[list[Any]]:
+    """For each window, the other fields of WindowTotals."""
+    sessions, models, seconds = ([bytearray() for _ in range(count)] for _ in range(3))
+    firsts, versions = [(math.inf, "\t")] * count, [""] * count
+    # Reported credits are shared among the kinds of token as the list price would be.
+    kinds = (total(credits * events.c[f"{kind}_share"]) for kind in TOKEN_KINDS)
+    groups = (n, events.c.user, events.c.session, events.c.model, events.c.surface, events.c.client)
+    query = select(
+        *groups, func.min(events.c.time), func.max(events.c.client_version), total(credits), *kinds
+    )
+    for index, user, session, model, surface, client, time, version, *costs in connection.execute(
+        query.select_from(inside).group_by(*groups)
     ):
-        versions[n] = max(versions[n], client_version or "")
         if session is not None:
-            sessions[n] += blake2b(session.encode(), digest_size=8).digest() + struct.pack("<d", cost or 0)
-    return [
-        WindowTotals(row.tobytes(), bytes(found), v)
-        for row, found, v in zip(values, sessions, versions, strict=True)
+            sessions[index] += struct.pack("<Qd", hash_of(f"{user}\t{session}"), costs[0] or 0)
+        if costs[0]:
+            models[index] += struct.pack("<Q5d", hash_of(model or ""), *(cost or 0 for cost in costs))
+        if surface or client:
+            firsts[index] = min(firsts[index], (time, f"{surface or ''}\t{client or ''}"))
+        if version:
+            versions[index] = max(versions[index], f"{client or ''} {version}".strip())
+    tasks = (
+        select(n, events.c.duration_ms)
+        .select_from(inside)
+        .where(events.c.type == "task", events.c.duration_ms.is_not(None))
+    )
+    for index, duration_ms in connection.execute(tasks):
+        seconds[index] += struct.pack("<f", duration_ms / 1000)
+    labels = [
+        f"{first}\t{version}" if first != "\t" or version else ""
+        for (_, first), version in zip(firsts, versions, strict=True)
     ]
+    return [*(list(map(bytes, packed)) for packed in (sessions, models, seconds)), labels]
 
 
 def _covered_seconds(latest_first: Iterable[tuple[int, float]]) -> float:

@@ -27,6 +27,18 @@ class Rates(NamedTuple):
     call: float = 0.0
 
 
+class Priced(NamedTuple):
+    """A call's price, None where it cannot be known, and each kind of token's share of it."""
+
+    priced_credits: float | None
+    fresh_input_share: float | None = None
+    cache_read_share: float | None = None
+    cache_write_share: float | None = None
+    output_share: float | None = None
+
+
+UNPRICED = Priced(None)
+TOKEN_KINDS = tuple(name.removesuffix("_share") for name in Priced._fields[1:])
 # Each tier's rates apply to the whole of a call whose input is above its threshold. Highest first.
 Tiers = tuple[tuple[int, Rates], ...]
 
@@ -44,27 +56,24 @@ class PriceBook:
             for model, prices in own.items()
         }
 
-    def credits(self, event: Event) -> float | None:
-        """None where the price cannot be known."""
+    def price(self, event: Event) -> Priced:
         if event.type != "model_call":
-            return None
-        if event.input_tokens is None:
-            return (
-                0.0 if event.ok is False and not event.output_tokens else None
-            )  # a refused attempt is not billed
+            return UNPRICED
+        if event.input_tokens is None:  # a refused attempt is not billed
+            return Priced(0.0) if event.ok is False and not event.output_tokens else UNPRICED
         if event.model is None or (rates := self._rates(event, event.model.lower())) is None:
-            return None
+            return UNPRICED
         read, written = event.cache_read_tokens or 0, event.cache_write_tokens or 0
         for_an_hour = event.cache_write_1h_tokens or 0
-        millionths = (
-            max((event.input_tokens or 0) - read - written, 0) * rates.input
-            + read * rates.cache_read
-            + (written - for_an_hour) * rates.cache_write
-            + for_an_hour * rates.cache_write_1h
-            + (event.output_tokens or 0) * rates.output
-            + rates.call
+        fresh = max(event.input_tokens - read - written, 0) * rates.input
+        reading = read * rates.cache_read
+        writing = (written - for_an_hour) * rates.cache_write + for_an_hour * rates.cache_write_1h
+        output = (event.output_tokens or 0) * rates.output
+        if not (whole := fresh + reading + writing + output + rates.call):
+            return Priced(0.0)
+        return Priced(
+            whole * CREDITS_PER_DOLLAR / 1e6, fresh / whole, reading / whole, writing / whole, output / whole
         )
-        return millionths * CREDITS_PER_DOLLAR / 1e6
 
     def _rates(self, event: Event, model: str) -> Rates | None:
         for since, rates in self._own.get(model, ()):

@@ -113,6 +113,10 @@ def _create_usage() -> None:
         sa.Column("attributes", sa.Text),
         required("grain", sa.SmallInteger),
         sa.Column("priced_credits", sa.Double),
+        *(
+            sa.Column(f"{kind}_share", sa.Double)
+            for kind in ("fresh_input", "cache_read", "cache_write", "output")
+        ),
         sa.Column("source", sa.Integer),
         sa.PrimaryKeyConstraint("user", "time", "id"),
         sqlite_with_rowid=False,
@@ -164,7 +168,9 @@ def _create_bookkeeping() -> None:
         required("definition", sa.BigInteger),
         required("measures", sa.LargeBinary),
         required("sessions", sa.LargeBinary),
-        required("client_version"),
+        required("models", sa.LargeBinary),
+        required("task_seconds", sa.LargeBinary),
+        required("labels"),
         sqlite_with_rowid=False,
     )
     op.create_table(

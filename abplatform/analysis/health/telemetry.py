@@ -1,7 +1,5 @@
 """Whether telemetry still arrives, from every arm and from the same clients."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from abplatform import clock
@@ -9,9 +7,9 @@ from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import duration, listed, percent
 from abplatform.errors import quote
-from abplatform.stats.ratio import arms_differ
-from abplatform.stats.sequential import Floats, Mask, Sample
-from abplatform.store.measures import DAYS, LAST_USAGE_TIME, UNITS, USAGE_DAYS
+from abplatform.stats.ratio import MIN_UNITS, arms_differ
+from abplatform.stats.sequential import Sample
+from abplatform.store.measures import DAYS, LAST_USAGE_TIME, USAGE_DAYS
 
 ALPHA = 0.001  # for each check, however often it is read
 RECENT_SPANS = (clock.HOUR, 6 * clock.HOUR, clock.DAY, 3 * clock.DAY)
@@ -29,7 +27,7 @@ def quiet(snapshot: Snapshot) -> Health:
     if is_open:
         exposed_at = snapshot.totals.exposed_at
         unheard = int(
-            ((exposed_at > last_usage.max(initial=0)) & (exposed_at < snapshot.as_of - clock.HOUR)).sum()
+            ((exposed_at > _last_heard(snapshot)) & (exposed_at < snapshot.as_of - clock.HOUR)).sum()
         )
         silence = snapshot.as_of - snapshot.totals.last_received
         if unheard >= SILENT_EXPOSURES:
@@ -39,6 +37,13 @@ def quiet(snapshot: Snapshot) -> Health:
     if seen is None:
         return Health(check="telemetry_quiet", ok=True, message="Telemetry has not gone quiet.")
     return Health(check="telemetry_quiet", ok=False, message=f"{seen} The kill switch is blind. {_ADVICE}")
+
+
+def _last_heard(snapshot: Snapshot) -> float:
+    """The latest usage, leaving out the latest user's if there are many: one clock may be wrong."""
+    by_user = np.zeros(snapshot.totals.user.max(initial=0) + 1)
+    np.maximum.at(by_user, snapshot.totals.user, snapshot.totals.latest(LAST_USAGE_TIME))
+    return min(float(np.sort(by_user)[-2 if np.count_nonzero(by_user) >= MIN_UNITS else -1]), snapshot.as_of)
 
 
 def _longest_usual_silence(snapshot: Snapshot) -> float:
@@ -57,7 +62,7 @@ def quiet_in_one_arm(snapshot: Snapshot, arms: list[str]) -> Health:
     for variant in arms[1:]:
         samples = {"Active days that have a model call": snapshot.sample_of(USAGE_DAYS, DAYS, variant)}
         for span in RECENT_SPANS:
-            recent = _marked(snapshot, variant, last_usage > max(last_usage.max(initial=0) - span, 0))
+            recent = snapshot.marked(variant, last_usage > max(_last_heard(snapshot) - span, 0))
             # Mere differences in use are the business of the metrics.
             if min(shares := _shares(recent)) < max(shares) / 2:
                 samples[f"{snapshot.units.capitalize()} with usage in the last {duration(span)} of data"] = (
@@ -79,7 +84,7 @@ def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
     commonest = [n for n in np.argsort(-counts) if versions[n]][:VERSIONS_COMPARED]
     for variant in arms[1:]:
         for n in commonest:
-            sample = _marked(snapshot, variant, of_unit == n, among=versions[of_unit] != "")
+            sample = snapshot.marked(variant, of_unit == n, among=versions[of_unit] != "")
             if arms_differ(sample, ALPHA / VERSIONS_COMPARED / len(snapshot.run.plan.treatments)):
                 message = (
                     f"{snapshot.units.capitalize()} on {quote(versions[n])}: "
@@ -88,12 +93,6 @@ def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
                 )
                 return Health(check="client_versions", ok=False, message=message, consequence="blocks_ship")
     return Health(check="client_versions", ok=True, message="No client version is commoner in one arm.")
-
-
-def _marked(snapshot: Snapshot, variant: str, marked: Mask, *, among: Mask | None = None) -> Sample:
-    sample, compared = snapshot.sample_of(UNITS, UNITS, variant), snapshot.compared(variant)
-    x: Floats = sample.x if among is None else among[compared].astype(float)
-    return replace(sample, y=marked[compared].astype(float), x=x)
 
 
 def _shares(sample: Sample) -> list[float]:

@@ -18,7 +18,7 @@ _RATINGS = {"bad": 0.0, "fine": 0.5, "good": 1.0}
 
 
 def _recognises(record: Record) -> bool:
-    return record.service.startswith("claude-code") or record.scope.startswith("com.anthropic.claude_code")
+    return record.service == "claude-code" or record.scope.startswith("com.anthropic.claude_code")
 
 
 def _read(record: Record) -> Iterator[Found]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from abplatform.telemetry.otlp.adapter import Adapter, Found, effort, kinds, rejected_edit, tool
 from abplatform.telemetry.otlp.records import Record
 
+_SERVICES = ("codex", "codex_exec", "codex_cli_rs")
 _KINDS = kinds(
     read="read_file view_image",
     edit="apply_patch",
@@ -15,7 +16,11 @@ _KINDS = kinds(
 
 
 def _recognises(record: Record) -> bool:
-    return record.service.startswith("codex") or record.name.startswith("codex.")
+    return (
+        record.service in _SERVICES
+        or record.scope.startswith("codex_otel")
+        or record.name.startswith("codex.")
+    )
 
 
 def _read(record: Record) -> Iterator[Found]:

@@ -14,6 +14,7 @@ Attributes = Mapping[str, object]
 
 _LABEL = re.compile(r"[\w.:-]{1,64}")
 _MODEL = re.compile(r"\w[\w.:-]{0,99}(/\w[\w.:-]{0,99}){0,3}(@[\w-]{1,20})?(\[\w+\])?")
+_MODEL_FILE = re.compile(r"^[/~.]|^\w:|^(home|users)/|\.(gguf|bin|safetensors|onnx|pt)$", re.IGNORECASE)
 _NESTING = {
     "logs": ("resourceLogs", "scopeLogs", "logRecords"),
     "traces": ("resourceSpans", "scopeSpans", "spans"),
@@ -41,6 +42,7 @@ class Record:
     service: str = field(init=False)
 
     def __post_init__(self) -> None:
+        self.start_ns, self.end_ns = (min(max(ns, 0), 2**63) for ns in (self.start_ns, self.end_ns))
         self.service = str(self.resource.get("service.name", ""))
 
     def raw(self, *names: str) -> str | None:
@@ -54,6 +56,8 @@ class Record:
 
     def model(self, *names: str) -> str | None:
         text = self.raw(*names)
+        if text and _MODEL_FILE.search(text):
+            text = text.replace("\\", "/").rpartition("/")[2]
         return text if text and _MODEL.fullmatch(text) else None
 
     def number(self, *names: str) -> float | None:

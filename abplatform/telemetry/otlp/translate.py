@@ -18,7 +18,6 @@ from abplatform.text import safe_id
 # The general adapter comes last, because three of the agents also repeat their usage in its terms.
 ADAPTERS = (claude_code.ADAPTER, codex.ADAPTER, gemini.ADAPTER, copilot.ADAPTER, genai.ADAPTER)
 VARIANT_PREFIX = "abplatform.variant."
-_LATEST_NS = 10**19
 
 
 @dataclass
@@ -43,9 +42,9 @@ def translate(records: Iterable[Record]) -> Translated:
                 if all(found.fields.values()):
                     translated.links.append(SessionLink(context["user"], **found.fields))
             else:
-                identity = repr(
-                    (context["client"], record.raw(adapter.session_name), found.type, found.identity)
-                )
+                # A span is known by its trace, and only some spans of a trace name the conversation.
+                scope = None if record.kind == "span" else record.raw(adapter.session_name)
+                identity = repr((context["client"], scope, found.type, found.identity))
                 event_id = blake2b(identity.encode(errors="replace"), digest_size=12).hexdigest()
                 event = context | {"id": event_id, "type": found.type, **found.fields}
                 (translated.exposures if found.type == "exposure" else translated.events).append(event)
@@ -74,7 +73,7 @@ def _time(record: Record) -> datetime:
     with suppress(ValueError):
         if (stamped := datetime.fromisoformat(record.raw("event.timestamp") or "")).tzinfo:
             return stamped
-    return clock.to_datetime(min(max(record.end_ns, 0), _LATEST_NS) // 1000)
+    return clock.to_datetime(record.end_ns // 1000)
 
 
 def _assignments(record: Record) -> Iterator[dict[str, Any]]:

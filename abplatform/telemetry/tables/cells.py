@@ -58,6 +58,8 @@ class CellReader:
         if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):
             return float(Decimal(cell))  # a huge integer becomes infinity, which is refused later
         text = _tidy(str(cell))
+        if is_cost and text.lower() in self._options.words_for_no_cost:
+            return self._options.words_for_no_cost[text.lower()]
         if is_cost and _DOLLARS.search(text) and self._layout.cost_unit != "usd":
             raise FileError(f"{self._table.path}: {quote(cell)} is in dollars. Pass --cost-unit usd.")
         text = _DOLLARS.sub("", text) if is_cost else text
@@ -75,11 +77,10 @@ class CellReader:
 
     def moment(self, cells: Sequence[Any]) -> date:
         moment = self._moment(cells)
-        return (
-            moment.date()
-            if isinstance(moment, datetime) and _is_midnight(moment) and self._holds_only_days
-            else moment
-        )
+        if not isinstance(moment, datetime):
+            return moment
+        is_day = self._options.rows_are_totals or (_is_midnight(moment) and self._holds_only_days)
+        return moment.date() if is_day else moment
 
     @cached_property
     def _holds_only_days(self) -> bool:

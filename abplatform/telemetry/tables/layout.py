@@ -20,12 +20,11 @@ CREDITS_PER_REQUEST = 4.0
 COUNT_FIELDS = (*TOKEN_FIELDS, "fresh_input_tokens")
 NUMBER_FIELDS = (*COUNT_FIELDS, "credits", "duration_ms", "value")
 FIELDS = (*(name for name in EVENT_FIELDS if name != "attributes"), "fresh_input_tokens")
-COPILOT_CLIENT = "copilot-export"
 
 # Names that a column may have besides its field's own, best first.
 _OTHER_NAMES = {
     "time": ("timestamp", "datetime", "created_at", "date", "day"),
-    "user": ("user_id", "username", "login"),
+    "user": ("user_id", "username", "login", "user_login"),
     "session": ("session_id", "conversation_id"),
     "id": ("event_id", "request_id"),
     "task": ("task_id",),
@@ -52,6 +51,8 @@ class ImportOptions:
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     skip_bad_rows: bool = False
+    words_for_no_cost: Mapping[str, float | None] = field(default_factory=dict)  # None: price the tokens
+    rows_are_totals: bool = False  # of an hour or a day, though they have a time
 
     def wanted_names(self) -> set[str]:
         named = [*self.columns.values(), *self.signals.values(), *self.where]
@@ -103,8 +104,6 @@ def lay_out(table: Table, options: ImportOptions) -> Layout:
         raise FileError(
             f"{table.path}: no column names the user. Pass --map user=COLUMN. Its columns: {found}."
         )
-    if "client" not in settled | fields.keys() and _find(table, "requests_used") is not None:
-        constants["client"] = COPILOT_CLIENT
     unit = options.cost_unit or _cost_unit(table, fields.get("credits"), was_mapped="credits" in settled)
     rates = {"credits": 1.0, "usd": float(CREDITS_PER_DOLLAR), "requests": options.credits_per_request}
     where = {_position(table, column): values for column, values in options.where.items()}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from abplatform.errors import InputError
 from abplatform.events import Event, Grain
+from abplatform.telemetry.tables import exports
 from abplatform.telemetry.tables.layout import ImportOptions, Layout, lay_out, plain
 from abplatform.telemetry.tables.rows import Destination, RowReader
 from abplatform.telemetry.tables.sources import FileError, Progress, Table, open_table
@@ -51,10 +53,11 @@ class Reading:
 
 
 def read_table(
-    path: Path, options: ImportOptions, destination: Destination, spool: Spool, progress: Progress
+    source: Path | Table, options: ImportOptions, destination: Destination, spool: Spool, progress: Progress
 ) -> Reading:
-    wanted = options.wanted_names()
-    table = open_table(path, lambda name: plain(name) in wanted)
+    wanted = options.wanted_names() | exports.MARKS
+    table = source if isinstance(source, Table) else open_table(source, lambda name: plain(name) in wanted)
+    path, options = table.path, exports.options_for(table, options)
     reading = Reading(table, lay_out(table, options))
     reader = RowReader(table, reading.layout, options, destination)
     for row in table.rows(progress):
@@ -103,8 +106,10 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(reading: Reading, options: ImportOptions, destination: Destination) -> Fingerprint:
     layout, run = reading.layout, destination.enrol_in
-    with reading.table.path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
+    content = uuid.uuid4().hex  # a table in memory is never the same as another
+    if reading.table.path.is_file():
+        with reading.table.path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
     chosen = {str(position): sorted(map(str.casefold, values)) for position, values in layout.where.items()}
     chosen["type"] = [layout.constants.get("type", "")]
     if run and "time" not in layout.fields:

@@ -1,0 +1,74 @@
+"""The primary metric's effect up to each day, on each day, and by days since exposure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from abplatform import clock
+from abplatform.analysis.comparison import ALPHA, Comparison
+from abplatform.analysis.results import TrendPoint
+from abplatform.stats.ratio import RatioTest
+from abplatform.stats.sequential import Sample, boundary
+
+MAX_POINTS = 60
+
+
+def up_to_each_day(comparison: Comparison) -> list[TrendPoint]:
+    snapshot, primary = comparison.snapshot, comparison.run.plan.primary
+    return [
+        _point(comparison, snapshot.sample(primary, comparison.variant, until=end), end)
+        for end in _days(comparison)
+    ]
+
+
+def on_each_day(comparison: Comparison) -> list[TrendPoint]:
+    snapshot, primary = comparison.snapshot, comparison.run.plan.primary
+    return [
+        _point(
+            comparison,
+            snapshot.sample(primary, comparison.variant, until=end, days=snapshot.totals.day_ends_at == end),
+            end,
+        )
+        for end in _days(comparison)
+    ]
+
+
+def by_days_since_exposure(comparison: Comparison) -> list[TrendPoint]:
+    """An effect that fades here was novelty; one that grows is learning. Day 0 is the day of exposure."""
+    snapshot, plan = comparison.snapshot, comparison.run.plan
+    if plan.unit == "session" or comparison.why_unknown(plan.primary):
+        return []
+    totals = snapshot.totals
+    age = (totals.day_ends_at - 1 - totals.exposed_at[totals.day_unit]) // clock.DAY
+    points = []
+    for days in map(int, np.unique(age)[:MAX_POINTS]):
+        # Only those who were exposed long enough ago to have had such a day.
+        sample = snapshot.sample(plan.primary, comparison.variant, days=age == days)
+        exposed_at = totals.exposed_at[snapshot.compared(comparison.variant)]
+        points.append(
+            _point(
+                comparison, sample.only(exposed_at < totals.day_ends_at.max() - days * clock.DAY), None, days
+            )
+        )
+    return points
+
+
+def _days(comparison: Comparison) -> Iterator[int]:
+    if not comparison.why_unknown(comparison.run.plan.primary):
+        ends = np.unique(comparison.snapshot.totals.day_ends_at)
+        yield from map(int, ends[::-1][:: len(ends) // MAX_POINTS + 1][::-1])
+
+
+def _point(
+    comparison: Comparison, sample: Sample, day_end: int | None, days_since: int | None = None
+) -> TrendPoint:
+    estimate = RatioTest(sample).estimate(boundary(ALPHA, sample.information))
+    day = None if day_end is None else clock.to_datetime(day_end - 1, comparison.run.zone).date()
+    return TrendPoint(
+        day=day,
+        days_since_exposure=days_since,
+        units=len(sample.y),
+        effect=estimate.effect,
+        low=estimate.low,
+        high=estimate.high,
+    )

@@ -1,0 +1,21 @@
+"""What a user gets from a flag once holdouts have had their say, and what that exposes them to."""
+
+from collections.abc import Mapping, Sequence
+
+from abplatform.flags.flag import Answer, Flag
+
+
+def serve(
+    flag: Flag, user: str | None, session: str | None, context: Mapping[str, object], now: int
+) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
+    """Both arms of a holdout are exposed at any evaluation, to be compared from the same moment."""
+    answer = flag.evaluate(user if flag.unit == "user" else session, context, now)
+    exposures = []
+    for holdout, applies in flag.holdouts:
+        if (held := holdout.evaluate(user, context, now)).reason == "SPLIT":
+            exposures.append((holdout, held))
+            if applies and held.variant == holdout.control and answer.reason != "DISABLED":
+                answer = flag.the_control("STATIC", f"held out by {holdout.key}")
+    if answer.reason == "SPLIT":
+        exposures.append((flag, answer))
+    return answer, exposures

@@ -1,0 +1,1 @@
+"""Results, frames and figures for notebooks."""

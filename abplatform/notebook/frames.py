@@ -1,0 +1,56 @@
+"""Results and stored data as pandas frames, and a frame as a table to import."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from pathlib import Path
+
+import pandas as pd
+
+from abplatform.analysis.results import Results
+from abplatform.config.run import Run
+from abplatform.store.totals import Totals
+from abplatform.telemetry.tables.sources import Progress, Row, Table
+
+
+def scorecard(results: Results) -> pd.DataFrame:
+    rows = [
+        {"variant": name, "metric": metric, "role": results.metrics[metric].role, **result.model_dump()}
+        for name, variant in results.treatments.items()
+        for metric, result in variant.metrics.items()
+    ]
+    return pd.DataFrame(rows).set_index(["variant", "metric"])
+
+
+def units(run: Run, totals: Totals) -> pd.DataFrame:
+    """Each metric's two totals, after exposure and in the 14 days before, for an analysis of one's own."""
+    frame = pd.DataFrame(totals.units, columns=["user", "session"])
+    columns: dict[str, object] = {
+        "variant": [list(run.plan.variants)[n] for n in totals.variant],
+        "exposed_at": times(totals.exposed_at, run.zone),
+    }
+    for metric, ratio in totals.ratios.items():
+        for part, measure in (
+            () if ratio.unreported else zip(("numerator", "denominator"), ratio[:2], strict=True)
+        ):
+            columns[f"{metric}_{part}"] = totals.per_unit(measure)
+            columns[f"{metric}_{part}_before"] = totals.history[:, totals.columns[measure]]
+    return pd.concat(
+        [frame if run.plan.unit == "session" else frame[["user"]], pd.DataFrame(columns)], axis=1
+    )
+
+
+def times(instants: object, zone: tzinfo) -> pd.Series:
+    return pd.to_datetime(pd.Series(instants, dtype="int64"), unit="us", utc=True).dt.tz_convert(zone)
+
+
+def as_table(frame: pd.DataFrame) -> Table:
+    flat = frame.reset_index(drop=all(name is None for name in frame.index.names))
+    cells = flat.astype(object).where(flat.notna(), None)
+
+    def rows(_: Progress) -> Iterator[Row]:
+        for number, values in enumerate(cells.itertuples(index=False, name=None)):
+            yield Row(
+                number, [v.to_pydatetime(warn=False) if isinstance(v, pd.Timestamp) else v for v in values]
+            )
+
+    return Table(Path("<frame>"), list(map(str, flat.columns)), rows)

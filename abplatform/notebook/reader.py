@@ -1,0 +1,169 @@
+"""`abplatform.open` and `abplatform.from_frame`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from pydantic import ValidationError
+
+from abplatform import clock
+from abplatform.analysis.analyse import analyse
+from abplatform.analysis.power import Power, power
+from abplatform.analysis.results import Results
+from abplatform.config.changes import new_run
+from abplatform.config.experiment import Experiment
+from abplatform.config.metric import METRICS
+from abplatform.config.run import Run
+from abplatform.config.settings import load_settings
+from abplatform.errors import InputError
+from abplatform.notebook import frames
+from abplatform.render import figures
+from abplatform.render.templates import fragment
+from abplatform.store import shared_settings
+from abplatform.store.database import Database, is_missing_file
+from abplatform.store.imports import import_table
+from abplatform.store.runs import find_run, latest_runs, save_run
+from abplatform.store.totals import load_totals
+from abplatform.store.usage import Grouping, raw_events, usage
+from abplatform.telemetry.tables.layout import CostUnit, ImportOptions
+
+FRAME_KEY = "frame"
+
+
+class NotebookResults(Results):
+    """Results that show themselves, and give frames and figures."""
+
+    def _repr_html_(self) -> str:
+        return fragment("notebook.html", results=self)
+
+    def scorecard(self) -> pd.DataFrame:
+        return frames.scorecard(self)
+
+    def effect_figure(self, variant: str | None = None) -> go.Figure | None:
+        """None until there is an estimate."""
+        return figures.effect_over_time(self, variant or next(iter(self.treatments)))
+
+    def why_figure(self, variant: str | None = None) -> go.Figure | None:
+        return figures.why_cost_moved(self, variant or next(iter(self.treatments)))
+
+
+class Reader:
+    """Reads a database and never writes to it, so it is safe beside a running server."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def experiments(self) -> pd.DataFrame:
+        with self._database.read() as connection:
+            rows = [
+                (run.key, run.number, run.state(clock.now()), run.plan.hypothesis)
+                for run in latest_runs(connection).values()
+            ]
+        return pd.DataFrame(rows, columns=["experiment", "run", "state", "hypothesis"]).set_index(
+            "experiment"
+        )
+
+    def results(
+        self,
+        key: str = FRAME_KEY,
+        *,
+        run: int | None = None,
+        by: str | Sequence[str] = (),
+        trigger: str | None = None,
+    ) -> NotebookResults:
+        found = analyse(
+            self._database,
+            self._run(key, run),
+            now=clock.now(),
+            by=[by] if isinstance(by, str) else by,
+            trigger=trigger,
+        )
+        return NotebookResults(**dict(found))
+
+    def side_by_side(self, metric: str, keys: Sequence[str] | None = None) -> go.Figure:
+        return figures.side_by_side([self.results(key) for key in keys or self.experiments().index], metric)
+
+    def power(self, *, metric: str | None = None, effect: float | None = None, share: float = 0.5) -> Power:
+        return power(self._database, metric=metric, effect=effect, share=share)
+
+    def units(self, key: str = FRAME_KEY, *, run: int | None = None) -> pd.DataFrame:
+        found = self._run(key, run)
+        return frames.units(found, load_totals(self._database, found, found.cutoff()))
+
+    def usage(
+        self, by: Grouping | None = None, *, since: date | None = None, until: date | None = None
+    ) -> pd.DataFrame:
+        with self._database.read() as connection:
+            return pd.DataFrame(usage(connection, by, since=since, until=until))
+
+    def sessions(self, *, since: date | None = None, until: date | None = None) -> pd.DataFrame:
+        found = self.usage("session", since=since, until=until)
+        return found[found["session"].notna()].drop(columns=["users", "sessions"]) if len(found) else found
+
+    def events(
+        self,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+    ) -> pd.DataFrame:
+        with self._database.read() as connection:
+            zone = shared_settings.time_zone(connection)
+            names, rows = raw_events(connection, user=user, session=session, since=since, until=until)
+            found = pd.DataFrame(rows, columns=names)
+        return found.assign(time=frames.times(found["time"], zone))
+
+    def _run(self, key: str, number: int | None) -> Run:
+        with self._database.read() as connection:
+            return find_run(connection, key, number)
+
+
+def open(database_url: str | None = None) -> Reader:
+    """Open a database read-only. By default, that of ABPLATFORM_DATABASE_URL."""
+    url = database_url or load_settings().database_url
+    if is_missing_file(url):
+        raise InputError(
+            f"{url}: no such database. A path in a sqlite:/// URL is relative to the current folder."
+        )
+    database = Database(url, read_only=True)
+    database.migrate()  # which only checks the format, when read-only
+    return Reader(database)
+
+
+def from_frame(
+    frame: pd.DataFrame,
+    *,
+    columns: Mapping[str, str] | None = None,
+    signals: Mapping[str, str] | None = None,
+    cost_unit: CostUnit | None = None,
+    own_metrics: Mapping[str, Any] | None = None,
+    **experiment: Any,
+) -> Reader:
+    """Import a frame into a store in memory, as `abplatform import --experiment` would.
+
+    The other keywords are the keys of an experiment file. `variants` is required, with the control first.
+    """
+    try:
+        plan = Experiment.model_validate(
+            {"start": "2000-01-01", "primary": "credits_per_user_day"} | experiment
+        )
+        metrics = METRICS.validate_python(own_metrics or {})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}".lstrip(": ")
+        ) from None
+    database = Database(None)
+    database.migrate()
+    with database.write(alone=True) as connection:
+        save_run(
+            connection,
+            new_run(FRAME_KEY, plan, metrics, zone=shared_settings.time_zone(connection), now=clock.now()),
+        )
+    options = ImportOptions(columns or {}, signals=signals or {}, cost_unit=cost_unit)
+    import_table(database, frames.as_table(frame), options, now=clock.now(), experiment=FRAME_KEY)
+    database.is_read_only = True
+    return Reader(database)

@@ -1,0 +1,207 @@
+"""What explains a result, as small tables of text that the terminal, pages and notebooks all show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from abplatform.analysis.power import Power, UnitPower
+from abplatform.analysis.results import (
+    CostPart,
+    MetricResult,
+    Results,
+    Split,
+    Triggered,
+    VariantResult,
+    Why,
+    Worth,
+)
+from abplatform.analysis.wording import figure, interval, percent, signed_percent
+from abplatform.errors import InputError
+
+_QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
+_COMPARED = ("Control", "Variant", "Change", "95% interval", "Reading")
+
+
+class Section(NamedTuple):
+    title: str
+    note: str = ""
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+
+
+def headlines(variant: VariantResult) -> Iterator[str]:
+    """What belongs beside the verdict."""
+    if variant.worth and variant.verdict != "invalid":
+        yield worth_sentence(variant.worth)
+    for other in variant.interactions:
+        if other.interacts:
+            yield f"It interacts with {other.experiment}, so their effects do not multiply: {other.summary}."
+
+
+def worth_sentence(worth: Worth) -> str:
+    def amount(dollars: float | None) -> str:
+        if dollars is None:
+            return "unknown"
+        size = float(f"{abs(dollars):.3g}")
+        return (
+            f"{'-' if dollars < 0 else '+'}${size:,.0f}"
+            if size >= 10
+            else f"{'-' if dollars < 0 else '+'}${size:.2f}"
+        )
+
+    return (
+        f"At full rollout: {amount(worth.dollars_per_month)} a month "
+        f"({amount(worth.low)} to {amount(worth.high)}), on a bill of {amount(worth.monthly_bill)[1:]}."
+    )
+
+
+def sections(
+    results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = False
+) -> Iterator[Section]:
+    if variant.why:
+        yield from _why(variant.why, by, everything)
+    for split in variant.splits.values():
+        if everything or split.dimension in by or split.differ:
+            yield _split(results, split)
+    if variant.triggered:
+        yield _triggered(results, variant.triggered)
+    if everything and variant.quantiles:
+        rows = [
+            (f"{_QUANTILES[name[:-4]]}, {name[-2:]}th percentile", *cells(result))
+            for name, result in variant.quantiles.items()
+        ]
+        yield Section("The spread", "Not adjusted for history.", ("", *_COMPARED), rows)
+    if everything and len(variant.by_days_since_exposure) > 1:
+        known = [point for point in variant.by_days_since_exposure if point.effect is not None]
+        rows = [
+            (
+                str(p.days_since_exposure),
+                f"{p.units:,}",
+                signed_percent(p.effect or 0),
+                interval(p.low, p.high),
+            )
+            for p in known
+        ]
+        yield Section(
+            "By days since exposure",
+            results.metrics[results.primary].label,
+            ("Day", "Units", "Change", "95% interval"),
+            rows,
+        )
+
+
+def cells(result: MetricResult, *, is_proportion: bool = False) -> tuple[str, ...]:
+    values = (figure(value, is_proportion=is_proportion) for value in (result.control_value, result.value))
+    if result.effect is None:
+        return (*values, "", result.reason or "", "")
+    return (*values, signed_percent(result.effect), interval(result.low, result.high), result.direction or "")
+
+
+def _why(why: Why, by: Sequence[str], everything: bool) -> Iterator[Section]:
+    def rows(parts: Sequence[CostPart]) -> list[tuple[str, ...]]:
+        return [
+            (part.name, figure(part.control), figure(part.variant), signed_percent(part.part))
+            for part in parts
+        ]
+
+    header, adds_up = (
+        ("", "Control", "Variant", "Part"),
+        f"The parts add up to the plain change in cost, {signed_percent(why.change)}.",
+    )
+    if why.factors:
+        yield Section("Why cost moved", adds_up, header, rows(why.factors))
+    for name, parts in (("model", why.models), ("token_kind", why.token_kinds)):
+        if name in by or (everything and len(parts) > 1):
+            note = (
+                f"Where the credits went, per {'user-day' if 'user' in why.metric else 'session'}. {adds_up}"
+            )
+            yield Section(f"Breakdown by {name.replace('_', ' ')}", note, header, rows(parts))
+
+
+def _split(results: Results, split: Split) -> Section:
+    primary = results.metrics[results.primary]
+    finding = "differs" if split.differ else "is not shown to differ"
+    tested = (
+        "" if split.p_value is None else f"The change in {primary.label.lower()} {finding} between them. "
+    )
+    rows = [
+        (
+            segment.name,
+            f"{segment.units:,}",
+            results.metrics[name].label,
+            *cells(result, is_proportion=results.metrics[name].is_proportion),
+        )
+        for segment in split.segments
+        for name, result in segment.metrics.items()
+        if name == results.primary or (result.direction and results.metrics[name].margin is not None)
+    ]
+    note = f"{tested}Intervals are widened for {len(split.segments)} segments."
+    return Section(f"By {split.dimension} at exposure", note, ("", "Units", "Metric", *_COMPARED), rows)
+
+
+def _triggered(results: Results, triggered: Triggered) -> Section:
+    title = f"From the first {triggered.signal}"
+    if triggered.reason:
+        return Section(title, f"Refused: {triggered.reason}.")
+    rows = [
+        (results.metrics[name].label, *cells(result, is_proportion=results.metrics[name].is_proportion))
+        for name, result in triggered.metrics.items()
+    ]
+    note = f"{triggered.units:,} {results.unit}s, against {triggered.control_units:,} in control."
+    note += " It does not decide the verdict."
+    return Section(title, note, ("", *_COMPARED), rows)
+
+
+def on_one_metric(experiments: Sequence[Results], metric: str) -> dict[tuple[str, str], MetricResult]:
+    """Each variant's result, by experiment and variant. An invalid comparison has none to show."""
+    found = {
+        (results.experiment, name): variant.metrics[metric]
+        for results in experiments
+        for name, variant in results.treatments.items()
+        if metric in variant.metrics and variant.units and variant.verdict != "invalid"
+    }
+    if not found:
+        raise InputError(f"No experiment has a result for the metric {metric}.")
+    return found
+
+
+def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
+    found = on_one_metric(experiments, metric)
+    info = next(results.metrics[metric] for results in experiments if metric in results.metrics)
+    rows = [(*names, *cells(result, is_proportion=info.is_proportion)) for names, result in found.items()]
+    note = "Each is against its own control, and they need not add up: a holdout measures them together."
+    return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)
+
+
+def power_sections(power: Power) -> Iterator[Section]:
+    for unit, found in power.units.items():
+        yield _power_of(unit, found, power.effect)
+
+
+def _power_of(unit: str, found: UnitPower, effect: float | None) -> Section:
+    title = f"Randomising {unit}s, on {found.metric}"
+    if found.reason:
+        return Section(title, f"Unknown: {found.reason}.")
+
+    def size(value: float | None) -> str:
+        return "none" if value is None else percent(value)
+
+    columns: Mapping[str, list[str]] = {
+        "Weeks": [f"{h.weeks}{' (extrapolated)' if h.extrapolated else ''}" for h in found.horizons],
+        "Units": ["" if h.units is None else f"{h.units:,}" for h in found.horizons],
+        "Smallest effect found": [size(h.smallest_effect) for h in found.horizons],
+        **(
+            {f"Chance of finding {percent(effect)}": [size(h.chance_of_finding) for h in found.horizons]}
+            if effect
+            else {}
+        ),
+        "Smallest harm stopped": [size(h.harm_stopped) for h in found.horizons],
+    }
+    note = "Sizes are those that are found, or stopped, in 80% of runs."
+    if effect:
+        needed = (
+            "would not be found within a year"
+            if found.days_needed is None
+            else f"needs about {found.days_needed} days"
+        )
+        note += f" An effect of {percent(effect)} {needed}."
+    return Section(title, note, list(columns), list(zip(*columns.values(), strict=True)))

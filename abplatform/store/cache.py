@@ -1,0 +1,85 @@
+"""Totals of spans of days, read from the cache and computed where that is stale."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from sqlalchemy import Connection, Select, and_, select
+
+from abplatform.config.run import Run
+from abplatform.events import Grain
+from abplatform.store import windows
+from abplatform.store.database import Database
+from abplatform.store.dialects import write_rows
+from abplatform.store.measures import Measure
+from abplatform.store.schema import totals
+
+CHUNK_WINDOWS = 2000
+# Raise it when the meaning of a cached row changes, and all are computed again.
+CACHE_FORMAT = 1
+_PARTS = windows.WindowTotals._fields
+
+
+class Days(NamedTuple):
+    """One row for each owner and day, by owner and then by day."""
+
+    owners: list[tuple[str, str]]
+    ends_at: NDArray[np.int64]
+    parts: dict[str, Sequence[Any]]  # by field of WindowTotals
+
+    def unpacked(self, part: str, kind: DTypeLike) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """All the items of a packed part, and the row of each."""
+        sizes = np.fromiter(map(len, self.parts[part]), np.int64) // np.dtype(kind).itemsize
+        return np.repeat(np.arange(len(sizes)), sizes), np.frombuffer(
+            bytearray().join(self.parts[part]), kind
+        )
+
+
+class Cache:
+    def __init__(
+        self, connection: Connection, run: Run, measures: Sequence[Measure], *, writes_to: Database | None
+    ) -> None:
+        self._connection, self._run, self._measures, self._database = connection, run, measures, writes_to
+        self._definition = int.from_bytes(
+            blake2b(repr((CACHE_FORMAT, measures)).encode(), digest_size=7).digest()
+        )
+
+    def read(self, days: Select[Any]) -> Days:
+        wanted = days.subquery()
+        fresh = and_(
+            totals.c.experiment == self._run.key,
+            totals.c.run == self._run.number,
+            totals.c.definition == self._definition,
+            *(totals.c[name] == wanted.c[name] for name in ("user", "session", "since", "until", "version")),
+        )
+        query = select(wanted, *(totals.c[name] for name in _PARTS)).outerjoin_from(wanted, totals, fresh)
+        rows = sorted(map(tuple, self._connection.execute(query)), key=lambda row: row[:3])
+        stale = [index for index, row in enumerate(rows) if row[-1] is None]
+        for start in range(0, len(stale), CHUNK_WINDOWS):
+            chunk = stale[start : start + CHUNK_WINDOWS]
+            for index, found in zip(chunk, self._refresh([rows[index] for index in chunk]), strict=True):
+                rows[index] = (*rows[index][: -len(_PARTS)], *found)
+        parts = {name: [row[column] for row in rows] for column, name in enumerate(_PARTS, -len(_PARTS))}
+        return Days(
+            [row[:2] for row in rows], np.array([row[4] for row in rows], dtype=np.int64), dict(parts)
+        )
+
+    def _refresh(self, rows: Sequence[tuple[Any, ...]]) -> list[windows.WindowTotals]:
+        # A daily total would bring in usage from after the exposure or the stop that cuts its day short.
+        asked = [
+            windows.Window(user, session, since, until, Grain.UNTIMED if until < end else Grain.DAILY)
+            for user, session, since, until, end, *_ in rows
+        ]
+        computed = windows.compute(self._connection, asked, self._measures)
+        if self._database is not None:
+            run = (self._run.key, self._run.number)
+            cached = [
+                (*run, *row[:4], row[5], self._definition, *found)
+                for row, found in zip(rows, computed, strict=True)
+            ]
+            replaced = ("version", "definition", *_PARTS)
+            with self._database.write() as writer:
+                write_rows(writer, totals, cached, update=lambda new: {name: new[name] for name in replaced})
+        return computed

@@ -1,0 +1,58 @@
+"""Analyse a data frame of your own, with no server or database. Open it with `marimo edit`."""
+
+import marimo
+
+app = marimo.App()
+
+
+@app.cell
+def _():
+    import marimo as mo
+    import numpy as np
+    import pandas as pd
+
+    import abplatform
+
+    mo.md("**Simulated data.** Put your own frame in the next cell: a row for each call.")
+    return abplatform, np, pd
+
+
+@app.cell
+def _(np, pd):
+    random = np.random.default_rng(0)
+    user = random.integers(600, size=12_000)
+    time = pd.Timestamp("2026-03-02", tz="UTC") + pd.to_timedelta(random.uniform(-7, 14, len(user)), unit="D")
+    saving = np.where((user % 2 == 1) & (time >= "2026-03-02"), 0.8, 1)
+    calls = pd.DataFrame(
+        {
+            "user": user,
+            "time": time,
+            "variant": np.where(user % 2, "lean", "control"),
+            "cost_usd": random.lognormal(-3, 1, 600)[user] * random.lognormal(0, 0.5, len(user)) * saving,
+        }
+    )
+    return (calls,)
+
+
+@app.cell
+def _(abplatform, calls):
+    # Rows before the start are each user's history, which narrows the interval.
+    results = abplatform.from_frame(
+        calls,
+        hypothesis="Simulated: a saving of 20%.",
+        variants=["control", "lean"],
+        start="2026-03-02",
+        end="2026-03-16",
+    ).results()
+    results
+    return (results,)
+
+
+@app.cell
+def _(results):
+    results.scorecard()
+    return
+
+
+if __name__ == "__main__":
+    app.run()
