@@ -12,7 +12,7 @@ import pytest
 import typer
 from support import ROOT, Server
 
-from abplatform.analysis.results import MetricResult, Results
+from abplatform.analysis.results import MetricResult, Results, VariantResult
 from abplatform.cli.app import app
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics
@@ -40,7 +40,7 @@ def blocks(page, language):
     [
         ("reference", [f"ABPLATFORM_{name.upper()}" for name in Settings.model_fields]),
         ("reference", typer.main.get_command(app).commands),
-        ("reference", [*Results.model_fields, *MetricResult.model_fields]),
+        ("reference", [*Results.model_fields, *VariantResult.model_fields, *MetricResult.model_fields]),
         ("experiments", Experiment.model_fields),
         ("metrics", builtin_metrics()),
         ("http", EVENT_FIELDS),
