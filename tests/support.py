@@ -42,7 +42,9 @@ def shared(name):
 
 def node_modules():
     if not (folder := os.environ.get("ABPLATFORM_TEST_NODE_MODULES")):
-        pytest.skip("needs Node.js, typescript and @growthbook/growthbook: set ABPLATFORM_TEST_NODE_MODULES")
+        pytest.skip(
+            "needs Node.js, typescript, @growthbook/growthbook and axe-core: set ABPLATFORM_TEST_NODE_MODULES"
+        )
     return Path(folder)
 
 

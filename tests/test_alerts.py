@@ -112,7 +112,7 @@ def test_a_hung_receiver_delays_neither_the_stop_nor_the_others_and_no_url_shows
             )
             wait_for(lambda: sum(bool(delivery.delivered_at) for delivery in alerts_of(lab)[0][1]) == 2)
             assert {d.last_error for d in alerts_of(lab)[0][1] if d.receiver.startswith("Webhook")} == {None}
-            shown = server.http.get("/status", headers=(viewer := lab.bearer("viewer"))).text
+            shown = server.http.get("/alerts", headers=(viewer := lab.bearer("viewer"))).text
             shown += server.http.get("/metrics", headers=viewer).text
     assert service.requests[0].json["message"].endswith(f"{server.url}/experiments/test?run=1")
     assert "test: stopped new" in shown

@@ -7,7 +7,7 @@ from abplatform import clock
 from abplatform.analysis import over_time, segments, why
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.health import check_health
-from abplatform.analysis.quantiles import quantiles
+from abplatform.analysis.quantiles import quantiles, session_percentiles
 from abplatform.analysis.ramp import why_held
 from abplatform.analysis.results import (
     ControlResult,
@@ -73,6 +73,8 @@ def analyse(
         return VariantResult(
             units=snapshot.size(name),
             intended_model=_intended_model(snapshot, name),
+            enrolment=over_time.enrolment(snapshot, name),
+            session_credits=session_percentiles(snapshot, name),
             metrics={metric: comparison.result(metric) for metric in metrics},
             stopped=stop is not None,
             verdict=verdict,
@@ -92,6 +94,8 @@ def analyse(
     control = ControlResult(
         units=latest.size(plan.control),
         intended_model=_intended_model(latest, plan.control),
+        enrolment=over_time.enrolment(latest, plan.control),
+        session_credits=session_percentiles(latest, plan.control),
         metrics={name: plain_value(latest, name, plan.control) for name in metrics},
     )
     health, ramp = check_health(latest), None
@@ -111,6 +115,7 @@ def analyse(
         start=local(run.starts_at),
         end=local(run.cutoff()),
         last_event=local(latest.last_event),
+        time_zone=str(run.zone),
         final_look=any(comparison.is_final_look for comparison in comparisons),
         metrics=metrics,
         rollout=run.rollout,

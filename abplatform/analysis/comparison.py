@@ -84,8 +84,9 @@ class Comparison:
         snapshot, gain = self.snapshot, self.gain(metric)
         # Within a segment, guardrails are not judged: the kill switch's error rate is for the whole.
         judged = metric in snapshot.margins and self._one_of is None
+        control = plain_value(snapshot, metric, snapshot.control)
         compared = {
-            "control_value": plain_value(snapshot, metric, snapshot.control).value,
+            **{f"control_{name}": getattr(control, name) for name in ("value", "numerator", "denominator")},
             "direction": None if abs(gain) <= self.boundary() else "better" if gain > 0 else "worse",
             "guardrail": self.guardrail(metric) if judged else None,
         }

@@ -1,12 +1,14 @@
 """The primary metric's effect up to each day, on each day, and by days since exposure."""
 
 from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.results import TrendPoint
+from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import Sample, boundary
 
@@ -51,6 +53,13 @@ def by_days_since_exposure(comparison: Comparison) -> list[TrendPoint]:
             )
         )
     return points
+
+
+def enrolment(snapshot: Snapshot, variant: str) -> dict[date, int]:
+    exposed_at, zone = np.sort(snapshot.totals.exposed_at[snapshot.arm(variant)]), snapshot.run.zone
+    quarters = np.unique(snapshot.totals.exposed_at // clock.QUARTER_HOUR) * clock.QUARTER_HOUR
+    ends = sorted({clock.day_around(int(quarter), zone)[1] for quarter in quarters})
+    return {clock.to_datetime(end - 1, zone).date(): int(np.searchsorted(exposed_at, end)) for end in ends}
 
 
 def _days(comparison: Comparison) -> Iterator[int]:

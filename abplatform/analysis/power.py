@@ -150,8 +150,9 @@ class _Curve:
 
     def __init__(self, database: Database, run: Run, metric: str, history_days: int, scale: float) -> None:
         self.metric, self._shrink, self._scale = metric, scale**-0.5, scale
-        longest = min(history_days, 7 * WEEKS[-1])
-        spans = {7 * weeks for weeks in WEEKS if 7 * weeks <= longest} | {longest}
+        # Whole weeks only: a span of all the stored days would leave its users no history to adjust for.
+        spans = {7 * weeks for weeks in WEEKS if 7 * weeks <= history_days} or {history_days}
+        longest = max(spans)
         spans |= {max(longest // 2, 1)} if len(spans) < 2 else set()
         self._pasts = (
             {days: Past(database, run, days) for days in sorted(spans)} if metric in run.metrics else {}

@@ -4,10 +4,12 @@ import numpy as np
 
 from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.results import MetricResult
+from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.quantile import quantile_estimate
 from abplatform.store.totals import Items
 
 LEVELS = (0.5, 0.9)
+PERCENTILES = (*range(5, 100, 5), 98, 99)
 
 
 def quantiles(comparison: Comparison) -> dict[str, MetricResult]:
@@ -21,6 +23,19 @@ def quantiles(comparison: Comparison) -> dict[str, MetricResult]:
         for level in LEVELS
     }
     return {name: result for name, result in found.items() if result}
+
+
+def session_percentiles(snapshot: Snapshot, variant: str) -> dict[int, float]:
+    if snapshot.why_unknown("credits_per_session", variant):
+        return {}
+    unit, credits = snapshot.totals.session_credits
+    return dict(
+        zip(
+            PERCENTILES,
+            map(float, np.percentile(credits[snapshot.arm(variant)[unit]], PERCENTILES)),
+            strict=True,
+        )
+    )
 
 
 def _quantile(comparison: Comparison, items: Items, level: float) -> MetricResult | None:

@@ -31,6 +31,8 @@ class MetricResult(_Part):
     numerator: float | None = None
     denominator: float | None = None
     control_value: float | None = None  # over the same span of time, which a stop cuts short
+    control_numerator: float | None = None
+    control_denominator: float | None = None
     effect: float | None = None
     low: float | None = None
     high: float | None = None
@@ -126,6 +128,8 @@ class IntendedModel(_Part):
 class ControlResult(_Part):
     units: int
     intended_model: IntendedModel | None
+    enrolment: dict[date, int]  # units exposed by the end of each day
+    session_credits: dict[int, float]  # by percentile
     metrics: dict[str, MetricResult]
 
 
@@ -171,6 +175,7 @@ class Results(_Part):
     start: datetime | None
     end: datetime | None
     last_event: datetime | None
+    time_zone: str
     final_look: bool  # at the planned end, where intervals are those of a single look
     metrics: dict[str, MetricInfo]
     rollout: float

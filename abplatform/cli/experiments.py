@@ -88,6 +88,7 @@ def results(
     all_metrics: Annotated[
         bool, typer.Option("--all", help="Show every metric and table that has data.")
     ] = False,
+    html: Annotated[Path | None, typer.Option(help="Write a self-contained report to this file.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with every metric that has data.")
     ] = False,
@@ -97,12 +98,19 @@ def results(
 
     from abplatform.analysis.analyse import analyse
     from abplatform.render.terminal import results_report
+    from abplatform.store.history import entries
     from abplatform.store.runs import find_run
 
     with context.database() as database:
         with database.read() as connection:
             found = find_run(connection, key, run)
+            happened = entries(connection, found)
         analysed = analyse(database, found, now=clock.now(), by=by or (), trigger=trigger)
+    if html:
+        from abplatform.render.downloads import report
+        from abplatform.render.view import View
+
+        html.write_text(report(View(analysed, happened), now=clock.now()), encoding="utf-8")
     if as_json:
         print(json.dumps(analysed.model_dump(mode="json"), indent=2))
     else:

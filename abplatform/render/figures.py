@@ -1,12 +1,15 @@
 """Plotly figures of results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from html import escape
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import plotly.graph_objects as go
 
-from abplatform.analysis.results import Results
+from abplatform import clock
+from abplatform.analysis.results import ControlResult, Results
 from abplatform.analysis.wording import interval, signed_percent
 from abplatform.render.sections import on_one_metric
 
@@ -18,7 +21,7 @@ GRID = "rgba(128, 128, 128, 0.2)"
 AXIS_TEXT = "#7b8190"
 
 
-def effect_over_time(results: Results, variant: str) -> go.Figure | None:
+def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) -> go.Figure | None:
     """The primary metric's change up to each day, with its band. None until there is an estimate."""
     arm = results.treatments[variant]
     points = [point for point in arm.trend if point.effect is not None]
@@ -57,12 +60,29 @@ def effect_over_time(results: Results, variant: str) -> go.Figure | None:
     )
     figure.add_hline(0, line={"color": AXIS_TEXT, "width": 1})
     if margin is not None:
-        figure.add_hline(margin, line={"color": HARM, "width": 1, "dash": "dash"}, annotation_text="margin")
-    day_ms = 86_400_000 * (1 + (days[-1] - days[0]).days // 8)
-    return _styled(
+        figure.add_hline(
+            margin,
+            line={"color": HARM, "width": 1, "dash": "dash"},
+            annotation_text="margin",
+            annotation_position="top left",
+        )
+    marks = [("ramp", clock.to_datetime(at, ZoneInfo(results.time_zone)).date()) for at in ramps]
+    for word, day in marks + ([("stopped", arm.stop.at.date())] if arm.stop else []):
+        at, colour = str(min(day, days[-1])), HARM if word == "stopped" else AXIS_TEXT
+        figure.add_shape(
+            type="line",
+            x0=at,
+            x1=at,
+            yref="paper",
+            y0=0,
+            y1=1,
+            line={"color": colour, "width": 1, "dash": "dot"},
+        )
+        figure.add_annotation(text=word, x=at, yref="paper", y=1, yanchor="bottom", showarrow=False)
+    return styled(
         figure,
         results.simulated,
-        xaxis={"showgrid": False, "tickformat": "%b %-d", "dtick": day_ms},
+        xaxis=day_axis((days[-1] - days[0]).days),
         yaxis={"title": escape(info.label), "tickformat": "+.0%", "range": [bottom, top], "gridcolor": GRID},
     )
 
@@ -73,16 +93,66 @@ def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
         return None
     sizes = [*(factor.part for factor in why.factors), why.change]
     steps = go.Waterfall(
-        x=[*(factor.name for factor in why.factors), "in all"],
+        x=[*(factor.name.replace(" per ", "<br>per ") for factor in why.factors), "in all"],
         y=sizes,
         measure=[*["relative"] * len(why.factors), "total"],
         text=list(map(signed_percent, sizes)),
         increasing={"marker": {"color": HARM}},
         decreasing={"marker": {"color": GAIN}},
         totals={"marker": {"color": LINE}},
+        textposition="outside",
+        cliponaxis=False,
+        connector={"line": {"color": GRID}},
         hoverinfo="skip",
     )
-    return _styled(go.Figure(steps), results.simulated, yaxis={"tickformat": "+.0%", "gridcolor": GRID})
+    return styled(go.Figure(steps), results.simulated, yaxis={"tickformat": "+.0%", "gridcolor": GRID})
+
+
+def enrolment(results: Results, variant: str) -> go.Figure | None:
+    if not (days := list(results.variants[variant].enrolment)):
+        return None
+    lines = _arm_lines(results, variant, lambda arm: arm.enrolment)
+    axis = {"title": f"{results.unit.capitalize()}s exposed", "gridcolor": GRID, "rangemode": "tozero"}
+    return styled(
+        go.Figure(lines),
+        results.simulated,
+        showlegend=True,
+        xaxis=day_axis(2 * (days[-1] - days[0]).days),
+        yaxis=axis,
+    )
+
+
+def session_spread(results: Results, variant: str) -> go.Figure | None:
+    if not (results.variants[variant].session_credits and results.variants[results.control].session_credits):
+        return None
+    return styled(
+        go.Figure(_arm_lines(results, variant, lambda arm: arm.session_credits)),
+        results.simulated,
+        showlegend=True,
+        xaxis={"title": "Percentile of sessions", "showgrid": False, "automargin": True},
+        yaxis={"title": "Credits", "type": "log", "dtick": "D2", "tickformat": ",", "gridcolor": GRID},
+    )
+
+
+def _arm_lines(
+    results: Results, variant: str, points: Callable[[ControlResult], Mapping[Any, float]]
+) -> list[go.Scatter]:
+    looks = {results.control: {"color": AXIS_TEXT, "dash": "dash"}, variant: {"color": LINE}}
+    series = {name: points(results.variants[name]) for name in looks}
+    return [
+        go.Scatter(
+            x=list(found),
+            y=list(found.values()),
+            name=escape(name),
+            line=looks[name],
+            mode="lines" if len(found) > 1 else "markers",
+        )
+        for name, found in series.items()
+    ]
+
+
+def day_axis(days: int) -> dict[str, object]:
+    return {"showgrid": False, "tickformat": "%b %-d", "dtick": 86_400_000 * (1 + days // 8)}
 
 
 def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
@@ -118,12 +188,12 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
         hoverinfo="text",
     )
     figure = go.Figure(points).add_vline(0, line={"color": AXIS_TEXT, "width": 1})
-    return _styled(
+    return styled(
         figure,
         any(results.simulated for results in experiments),
         height=100 + 32 * len(found),
         xaxis={
-            "title": f"{escape(metric)}; the changes need not add up",
+            "title": "Change against each one's own control; they need not add up",
             "tickformat": "+.0%",
             "range": [left, right],
             "gridcolor": GRID,
@@ -133,7 +203,7 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
     )
 
 
-def _styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
+def styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
     """Plotly reads a subset of HTML in its texts, so callers escape what users wrote."""
     if simulated:
         figure.add_annotation(text="simulated data", xref="paper", yref="paper", x=1, y=0, showarrow=False)
@@ -146,7 +216,12 @@ def _styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
         "plot_bgcolor": clear,
     }
     margin, font = (
-        {"l": 64, "r": 16, "t": 16, "b": 36},
+        {"l": 64, "r": 16, "t": 28, "b": 36},
         {"family": "system-ui, sans-serif", "color": AXIS_TEXT},
     )
-    return figure.update_layout(usual | layout, margin=margin, font=font)
+    return figure.update_layout(
+        usual | layout,
+        margin=margin,
+        font=font,
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+    )

@@ -1,5 +1,6 @@
 """The scorecard's words and figures, the same in the terminal and on the page."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from abplatform.analysis.results import MetricInfo, MetricResult, Results, VariantResult
@@ -32,10 +33,67 @@ class ScoreRow(NamedTuple):
     interval: str  # or why there is none
     has_interval: bool
     readings: list[tuple[str, Tone]]
+    info: MetricInfo
+    result: MetricResult
 
 
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
     return [_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
+
+
+class Bar(NamedTuple):
+    """Places on an axis from 0 to 100, whose middle is no change."""
+
+    low: float
+    high: float
+    effect: float
+    harm: tuple[float, float] | None  # beyond the margin
+
+
+def axis_limit(rows: Sequence[ScoreRow]) -> float:
+    """Wide enough for every effect and margin, and for most of the intervals."""
+    needed = [abs(size) for row in rows for size in (row.result.effect, row.info.margin) if size]
+    ends = sorted(abs(end) for row in rows for end in (row.result.low, row.result.high) if end is not None)
+    widest = max([0.0, *needed, *ends[len(ends) * 3 // 4 :][:1]])
+    return next(
+        (limit for limit in (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5) if limit >= 1.1 * widest), 10
+    )
+
+
+def bar(row: ScoreRow, limit: float) -> Bar | None:
+    def place(change: float) -> float:
+        return round(50 + 50 * max(-1, min(change / limit, 1)), 2)
+
+    result, margin = row.result, row.info.margin
+    if result.effect is None:
+        return None
+    harm = (
+        None
+        if margin is None
+        else (place(margin), 100.0)
+        if row.info.better == "lower"
+        else (0.0, place(-margin))
+    )
+    return Bar(
+        0 if result.low is None else place(result.low),
+        100 if result.high is None else place(result.high),
+        place(result.effect),
+        harm,
+    )
+
+
+def totals(numerator: float | None, denominator: float | None) -> str:
+    def short(total: float) -> str:
+        size, suffix = next(
+            pair for pair in ((1e9, "B"), (1e6, "M"), (1, "")) if abs(total) >= pair[0] or pair[0] == 1
+        )
+        return (
+            f"{total / size:,.1f}".removesuffix(".0") + suffix
+            if abs(total / size) < 100
+            else f"{total / size:,.0f}{suffix}"
+        )
+
+    return "" if numerator is None or denominator is None else f"{short(numerator)} / {short(denominator)}"
 
 
 def rollout_note(results: Results) -> str:
@@ -81,4 +139,6 @@ def _row(info: MetricInfo, result: MetricResult) -> ScoreRow:
         interval(result.low, result.high) if has_interval else result.reason or "",
         has_interval,
         readings,
+        info,
+        result,
     )

@@ -30,11 +30,16 @@ class Section(NamedTuple):
 
 def headlines(variant: VariantResult) -> Iterator[str]:
     """What belongs beside the verdict."""
-    if variant.worth and variant.verdict != "invalid":
-        yield worth_sentence(variant.worth)
     for other in variant.interactions:
         if other.interacts:
             yield f"It interacts with {other.experiment}, so their effects do not multiply: {other.summary}."
+
+
+def verdict_sentence(variant: VariantResult) -> str:
+    if not variant.worth or variant.verdict == "invalid":
+        return variant.summary
+    worth = worth_sentence(variant.worth)
+    return f"{variant.summary.removesuffix('.')}; {worth[0].lower()}{worth[1:]}"
 
 
 def worth_sentence(worth: Worth) -> str:
@@ -49,7 +54,7 @@ def worth_sentence(worth: Worth) -> str:
         )
 
     return (
-        f"At full rollout: {amount(worth.dollars_per_month)} a month "
+        f"At full rollout the change is {amount(worth.dollars_per_month)} a month "
         f"({amount(worth.low)} to {amount(worth.high)}), on a bill of {amount(worth.monthly_bill)[1:]}."
     )
 

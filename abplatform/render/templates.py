@@ -4,8 +4,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from abplatform import clock
 from abplatform.analysis import wording
-from abplatform.render import scorecard, sections
+from abplatform.render import overview, scorecard, sections
 
 _environment = Environment(
     loader=PackageLoader("abplatform.dashboards"),
@@ -14,7 +15,13 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.globals |= {"scorecard": scorecard, "sections": sections, "wording": wording}
+_environment.globals |= {
+    "clock": clock,
+    "overview": overview,
+    "scorecard": scorecard,
+    "sections": sections,
+    "wording": wording,
+}
 
 
 def fragment(template: str, **values: Any) -> str:

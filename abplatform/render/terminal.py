@@ -10,7 +10,7 @@ from rich.text import Text
 
 from abplatform.analysis.results import Results, VariantResult
 from abplatform.render.scorecard import SIMULATED, VERDICTS, method_note, model_note, rollout_note, score_rows
-from abplatform.render.sections import Section, headlines, sections
+from abplatform.render.sections import Section, headlines, sections, verdict_sentence
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 
@@ -29,7 +29,9 @@ def results_report(
     yield from map(Text, filter(None, (rollout_note(results), model_note(results))))
     for name, variant in results.treatments.items():
         yield Text()
-        yield Text.assemble((f"{name}: ", "bold"), (variant.summary, _STYLES[VERDICTS[variant.verdict][1]]))
+        yield Text.assemble(
+            (f"{name}: ", "bold"), (verdict_sentence(variant), _STYLES[VERDICTS[variant.verdict][1]])
+        )
         yield from map(Text, headlines(variant))
         if results.last_event:
             yield _scorecard(results, name, variant, all_metrics=all_metrics)

@@ -71,5 +71,5 @@ def _problem(
     if request.url.path.startswith(_API_PATHS):
         return JSONResponse({"error": message}, status, headers)
     if status == 401:
-        return page("sign_in.html", status, problem=None)
-    return page("problem.html", status, message=message, signed_in=False)
+        return page(request, "sign_in.html", status, problem=None)
+    return page(request, "problem.html", status, message=message)

@@ -1,11 +1,13 @@
 """Who may call what. Every route but health, sign-in and static files depends on one of these."""
 
+import hmac
 from collections.abc import Collection
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from abplatform import clock
+from abplatform.server.bodies import read_form
 from abplatform.server.services import Served, Services
 from abplatform.store import access
 
@@ -16,6 +18,18 @@ READERS = ("viewer", "admin")
 def cookie_name(request: Request) -> str:
     # Cookies ignore ports, and the demo often runs beside a real server.
     return f"abplatform_{request.url.port or 'session'}"
+
+
+def csrf_token(request: Request) -> str:
+    """Only a page that was served to this session can know it."""
+    return access.digest(f"csrf {request.cookies.get(cookie_name(request))}")
+
+
+async def require_own_form(request: Request) -> None:
+    if not hmac.compare_digest(
+        (await read_form(request)).get("csrf", "").encode(), csrf_token(request).encode()
+    ):
+        raise HTTPException(403, "This form is out of date, or came from another site. Reload the page.")
 
 
 async def find_key(services: Services, secret: str) -> access.Key | None:
@@ -37,6 +51,9 @@ class Requires:
                 raise HTTPException(401, "The key is unknown or revoked.", _CHALLENGE)
         elif (key := await self._signed_in(request, services)) is None:
             raise HTTPException(401, "Send a key, as `Authorization: Bearer KEY`.", _CHALLENGE)
+        elif request.method == "POST":
+            await require_own_form(request)
+        request.state.key = key
         if key.role not in self._roles:
             raise HTTPException(403, f"This needs a {' or '.join(self._roles)} key, not a {key.role} key.")
         return key
@@ -55,3 +72,4 @@ class Requires:
 may_evaluate = Requires(("flags", "client", "admin"))
 may_send = Requires(("client", "admin"))
 may_read = Requires(("viewer", "admin"), or_cookie=True)
+may_stop = Requires(("admin",), or_cookie=True)

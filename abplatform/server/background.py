@@ -18,6 +18,7 @@ from abplatform.store.apply import UNCHANGED, apply
 from abplatform.store.repricing import reprice
 
 MEMORY_SECONDS = 0.2
+PAGE_SECONDS = 5
 FILE_SECONDS = DELIVERY_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ def background_work(services: Services, directory: Path, courier: Courier) -> It
         (services.exposures.flush, MEMORY_SECONDS),
         (watcher.apply_changes, FILE_SECONDS),
         (lambda: reprice(services.database), FILE_SECONDS),
+        (services.prepare_pages, PAGE_SECONDS),
         (check, services.check_seconds),
         *((partial(courier.deliver_to, receiver), DELIVERY_SECONDS) for receiver in courier.receivers),
     ]

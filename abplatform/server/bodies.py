@@ -5,9 +5,12 @@ import io
 import json
 import zlib
 from typing import Any
+from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
+
+MAX_FORM_BYTES = 32 * 1024
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -33,6 +36,15 @@ async def read_body(request: Request, limit: int) -> bytes:
     if len(plain) > limit:
         raise too_large
     return plain
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    if not hasattr(request.state, "form"):
+        request.state.form = dict(
+            parse_qsl((await read_body(request, MAX_FORM_BYTES)).decode(errors="replace"))
+        )
+    form: dict[str, str] = request.state.form
+    return form
 
 
 def parse_json(body: bytes) -> Any:

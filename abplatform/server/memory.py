@@ -43,6 +43,8 @@ class Catalogue:
             self.heartbeat = int(shared_settings.read(connection, "heartbeat", "0")) or None
             if (revision := shared_settings.read(connection, "revision")) != self._revision:
                 self.flags = flags_of(latest_runs(connection).values())
+                self.zone = shared_settings.time_zone(connection)
+                self.simulated = shared_settings.is_simulated(connection)
                 self.keys = access.live_keys(connection)
                 self._revision = revision
 

@@ -1,21 +1,26 @@
 """What routes work with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
 from abplatform import clock
-from abplatform.analysis.results import Results
+from abplatform.analysis.analyse import analyse
+from abplatform.config.run import Run
 from abplatform.events import SessionLink
 from abplatform.monitor import instruments
+from abplatform.render.view import View
+from abplatform.server.kept import Kept, Value
 from abplatform.server.memory import Catalogue, ExposureLog
-from abplatform.server.recent_results import RecentResults
+from abplatform.store import history
 from abplatform.store.database import Database
-from abplatform.store.ingest import Rejected, ingest
-from abplatform.store.runs import find_run
+from abplatform.store.ingest import Rejected, ingest, unknown_variant_rejections
+from abplatform.store.runs import find_run, latest_runs
+from abplatform.store.versions import data_version
 
+T = TypeVar("T")
 LONGEST_PASS = 2 * clock.MINUTE
 
 
@@ -30,7 +35,9 @@ class Services:
     def __post_init__(self) -> None:
         self.catalogue = Catalogue(self.database)
         self.exposures = ExposureLog(self.database)
-        self.recent = RecentResults(self.database)
+        self._views: Kept[View] = Kept()
+        self._others: Kept[Any] = Kept()
+        self._prepared: dict[str, object] = {}
 
     def ingest(
         self, source: str, batch: Sequence[object], links: Sequence[SessionLink] | None = None
@@ -45,11 +52,56 @@ class Services:
         allowed = max(LONGEST_PASS, 3 * self.check_seconds * clock.SECOND)
         return clock.now() - max(self.catalogue.heartbeat or 0, self.started_at) < allowed
 
-    def results(self, key: str, run_number: int | None, by: Sequence[str] = ()) -> Results:
-        self.exposures.flush()
+    def run(self, key: str, number: int | None) -> Run:
         with self.database.read() as connection:
-            run = find_run(connection, key, run_number)
-        return self.recent.get(run, by=tuple(by))
+            return find_run(connection, key, number)
+
+    def view(self, run: Run, *, by: Sequence[str] = (), may_lag: bool = True) -> Value[View]:
+        """It may lag behind events if it is slow to compute, but never behind a stop or an edit."""
+
+        def compute() -> View:
+            with self.database.read() as connection:
+                entries = history.entries(connection, run)
+            view = View(analyse(self.database, run, now=clock.now(), by=by), entries)
+            if may_lag:
+                view.charts  # noqa: B018 (drawn now, so that no later page waits for it)
+            return view
+
+        def data() -> object:
+            self.exposures.flush()
+            with self.database.read() as connection:
+                changes = (
+                    data_version(connection, before=run.cutoff()),
+                    unknown_variant_rejections(connection, run),
+                )
+            return changes, run.is_enrolling(clock.now()) and clock.now() // clock.MINUTE
+
+        key, plan = (run.key, run.number, *by), (run, run.state(clock.now()))
+        return self._views.get(key, compute, data=data, plan=plan, may_lag=may_lag)
+
+    def keep(
+        self,
+        key: Hashable,
+        compute: Callable[[], T],
+        *,
+        plan: object = None,
+        data: Callable[[], object] | None = None,
+    ) -> Value[T]:
+        """By default, until any event changes."""
+        return self._others.get(key, compute, data=data or self._data_version, plan=plan)
+
+    def prepare_pages(self) -> None:
+        """So that the first visitor after a start or a change does not wait."""
+        with self.database.read() as connection:
+            runs = latest_runs(connection).values()
+        for run in runs:
+            if self._prepared.get(run.key) != (plan := (run, run.state(clock.now()))):
+                self._prepared[run.key] = plan
+                self.view(run)
+
+    def _data_version(self) -> int:
+        with self.database.read() as connection:
+            return data_version(connection)
 
 
 async def _services(request: Request) -> Services:

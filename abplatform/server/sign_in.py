@@ -1,19 +1,15 @@
 """Sign a browser in, by a single-use link or by a key, and out again."""
 
-from urllib.parse import parse_qs
-
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from abplatform import clock
-from abplatform.server.auth import READERS, cookie_name, find_key
-from abplatform.server.bodies import read_body
+from abplatform.server.auth import READERS, cookie_name, find_key, require_own_form
+from abplatform.server.bodies import read_form
 from abplatform.server.services import Served
 from abplatform.server.templates import page
 from abplatform.store import access
-
-MAX_FORM_BYTES = 4096
 
 router = APIRouter()
 
@@ -30,23 +26,24 @@ async def _from_our_own_page(request: Request) -> None:
 @router.get("/sign-in")
 def sign_in_by_link(request: Request, services: Served, token: str = "") -> Response:
     if not token:
-        return page("sign_in.html", signed_in=False, problem=None)
+        return page(request, "sign_in.html", problem=None)
     if (session := access.sign_in_with_link(services.database, token, now=clock.now())) is None:
-        return page("sign_in.html", 401, problem="That link has been used, or is more than a day old.")
+        return page(
+            request, "sign_in.html", 401, problem="That link has been used, or is more than a day old."
+        )
     return _signed_in(request, session)
 
 
 @router.post("/sign-in", dependencies=[Depends(_from_our_own_page)])
 async def sign_in_by_key(request: Request, services: Served) -> Response:
-    form = parse_qs((await read_body(request, MAX_FORM_BYTES)).decode(errors="replace"))
-    secret = form.get("key", [""])[0].strip()
+    secret = (await read_form(request)).get("key", "").strip()
     if (key := await find_key(services, secret)) is None or key.role not in READERS:
-        return page("sign_in.html", 401, problem="That is not a viewer key or an admin key.")
+        return page(request, "sign_in.html", 401, problem="That is not a viewer key or an admin key.")
     session = await run_in_threadpool(access.sign_in_with_key, services.database, secret, now=clock.now())
     return _signed_in(request, session)
 
 
-@router.post("/sign-out", dependencies=[Depends(_from_our_own_page)])
+@router.post("/sign-out", dependencies=[Depends(require_own_form)])
 def sign_out(request: Request, services: Served) -> Response:
     if session := request.cookies.get(cookie_name(request)):
         access.sign_out(services.database, session)

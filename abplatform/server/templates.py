@@ -1,15 +1,22 @@
-"""A page, with the headers that every page gets."""
+"""Pages and downloads, with the headers that each gets."""
 
+import re
+from functools import cache
+from importlib.resources import files
 from typing import Any
+from urllib.parse import quote
 
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from abplatform.render.templates import fragment
+from abplatform.server.auth import csrf_token
 
-# Plotly styles its charts inline. Scripts stay strict.
+# The hash is that of an empty style element, which plotly makes and then fills through the DOM.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    "default-src 'none'; script-src 'self'; "
+    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -19,6 +26,20 @@ _HEADERS = {
 }
 
 
-def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    defaults = {"simulated": False, "signed_in": status != 401}
-    return HTMLResponse(fragment(template, **defaults | values), status, _HEADERS)
+@cache
+def _map_style_ids() -> list[str]:
+    """Plotly adds inline styles for maps, which the policy forbids, unless an element has their id."""
+    script = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', script)
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    catalogue, key = request.app.state.services.catalogue, getattr(request.state, "key", None)
+    usual = {"key_holder": key, "simulated": bool(key) and catalogue.simulated, "zone": catalogue.zone}
+    usual |= {"path": request.url.path, "csrf": csrf_token(request), "map_style_ids": _map_style_ids()}
+    return HTMLResponse(fragment(template, **usual | values), status, _HEADERS)
+
+
+def download(text: str, name: str, media_type: str) -> Response:
+    attachment = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
+    return Response(text, headers=_HEADERS | attachment, media_type=media_type)

@@ -32,3 +32,10 @@ def has_entry(connection: Connection, run: Run, *, once: str) -> bool:
 def entries(connection: Connection, run: Run) -> list[Entry]:
     query = select(*(history.c[name] for name in Entry._fields)).filter_by(experiment=run.key, run=run.number)
     return [Entry(*row) for row in connection.execute(query.order_by(history.c.id))]
+
+
+def latest(connection: Connection, experiment: str | None, *, limit: int) -> list[tuple[str, int, Entry]]:
+    """With each entry's experiment and run, the newest first."""
+    query = select(history.c.experiment, history.c.run, *(history.c[name] for name in Entry._fields))
+    query = (query.filter_by(experiment=experiment) if experiment else query).order_by(history.c.id.desc())
+    return [(key, run, Entry(*entry)) for key, run, *entry in connection.execute(query.limit(limit))]

@@ -36,3 +36,4 @@ def _change_time_zone(database: Database, old: ZoneInfo, new: ZoneInfo) -> None:
         for rows in connection.execute(quarters, execution_options={"yield_per": 20_000}).partitions():
             touch_days(connection, (), new, [(user, quarter * clock.QUARTER_HOUR) for user, quarter in rows])
         shared_settings.write(connection, "timezone", new.key)
+        shared_settings.raise_revision(connection)

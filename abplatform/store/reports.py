@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, select
 
+from abplatform import clock
 from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, Event
 from abplatform.store.dialects import write_rows
-from abplatform.store.schema import reports
+from abplatform.store.schema import clients, reports
 
 NO_CLIENT = ""
 SIGNAL_PREFIX = "signal "
@@ -28,14 +29,27 @@ def note_reports(connection: Connection, events: Iterable[Event]) -> None:
                 facts.add((MODEL_PREFIX + event.model, client))
             facts.update([(field, client) for field in TOKEN_FIELDS if getattr(event, field) is not None])
     write_rows(connection, reports, sorted(facts))
+    # At most once a minute, so that writers do not queue for one row.
+    now, senders = clock.now(), {client for _, client in facts}
+    recent = select(clients.c.client).where(
+        clients.c.client.in_(senders), clients.c.heard_at > now - clock.MINUTE
+    )
+    due = sorted(senders - set(connection.scalars(recent)))
+    write_rows(
+        connection, clients, [(client, now) for client in due], update=lambda new: {"heard_at": new.heard_at}
+    )
+
+
+def last_heard_from(connection: Connection) -> dict[str, int]:
+    return {row.client: row.heard_at for row in connection.execute(select(clients))}
 
 
 def reporting_clients(connection: Connection, facts: Collection[str]) -> dict[str, set[str]]:
     """The clients that have reported each of these facts, and each event type."""
-    clients: dict[str, set[str]] = {fact: set() for fact in (*facts, *EVENT_TYPES)}
-    for fact, client in connection.execute(select(reports).where(reports.c.fact.in_(list(clients)))):
-        clients[fact].add(client)
-    return clients
+    reporters: dict[str, set[str]] = {fact: set() for fact in (*facts, *EVENT_TYPES)}
+    for fact, client in connection.execute(select(reports).where(reports.c.fact.in_(list(reporters)))):
+        reporters[fact].add(client)
+    return reporters
 
 
 def models_seen(connection: Connection) -> list[str]:
@@ -44,8 +58,8 @@ def models_seen(connection: Connection) -> list[str]:
 
 
 def types_by_client(connection: Connection) -> dict[str, list[str]]:
-    clients = reporting_clients(connection, ())
+    reporters = reporting_clients(connection, ())
     return {
-        name: [kind for kind in clients if name in clients[kind]]
-        for name in sorted(set().union(*clients.values()))
+        name: [kind for kind in reporters if name in reporters[kind]]
+        for name in sorted(set().union(*reporters.values()))
     }

@@ -179,6 +179,9 @@ session_links = Table("session_links", metadata, _key("user"), _key("child"), _r
 # What each client has ever reported, which tells a true zero from silence.
 reports = Table("reports", metadata, _key("fact"), _key("client"))
 
+# When an event of each client last arrived, to the minute.
+clients = Table("clients", metadata, _key("client"), _required("heard_at", BigInteger))
+
 # The cache: one unit's totals over a part of one day. Any row can be deleted at any time.
 totals = Table(
     "totals",

@@ -1,16 +1,17 @@
-// Draws the page's charts, and keeps the page current without closing or resetting anything.
+// Keeps the page current without closing, resetting or interrupting anything.
 const REFRESH_MS = 3000;
+const FOCUSABLE = "a, button, summary, [tabindex]";
 let shown = document.querySelector("main").innerHTML;
 
-function drawCharts() {
-  for (const chart of document.querySelectorAll(".chart")) {
-    const { data, layout } = JSON.parse(chart.dataset.figure);
-    // No toolbar: one of its buttons sends the chart to another host.
-    Plotly.react(chart, data, { ...layout, uirevision: "kept" }, { displayModeBar: false, responsive: true });
-  }
+function isBusy(main) {
+  const edited = [...main.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
+  const chosen = [...main.querySelectorAll("option")].some((option) => option.defaultSelected && !option.selected);
+  return edited || chosen || main.querySelector(":popover-open, input:focus, select:focus") || !getSelection().isCollapsed;
 }
 
-function show(fresh) {
+function show(main, fresh) {
+  const focused = [...main.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const { scrollX, scrollY } = window;
   for (const details of fresh.querySelectorAll("details")) {
     details.open = document.getElementById(details.id)?.open ?? false;
   }
@@ -21,8 +22,10 @@ function show(fresh) {
       chart.replaceWith(drawn);
     }
   }
-  document.querySelector("main").replaceWith(fresh);
+  main.replaceWith(fresh);
   drawCharts();
+  scrollTo(scrollX, scrollY);
+  fresh.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
 }
 
 async function refresh() {
@@ -30,9 +33,10 @@ async function refresh() {
   const response = await fetch(location.href);
   if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  if (fresh.innerHTML !== shown) {
+  const main = document.querySelector("main");
+  if (fresh.innerHTML !== shown && !isBusy(main)) {
     shown = fresh.innerHTML;
-    show(fresh);
+    show(main, fresh);
   }
 }
 
@@ -40,6 +44,13 @@ async function keepRefreshing() {
   document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
   setTimeout(keepRefreshing, REFRESH_MS);
 }
-
-drawCharts();
 setTimeout(keepRefreshing, REFRESH_MS);
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("[data-copy]")) return;
+  const code = target.previousElementSibling;
+  // Plain http has no clipboard, so there the command is selected instead.
+  if (!navigator.clipboard) return getSelection().selectAllChildren(code);
+  await navigator.clipboard.writeText(code.textContent);
+  target.textContent = "Copied";
+});

@@ -155,6 +155,7 @@ def _create_bookkeeping() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table("session_links", key("user"), key("child"), required("parent"))
+    op.create_table("clients", key("client"), required("heard_at", sa.BigInteger))
     op.create_table("reports", key("fact"), key("client"))
     op.create_table(
         "totals",

@@ -1,0 +1,65 @@
+"""Files to take away: CSV, and a report that needs nothing else."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+from plotly.offline import get_plotlyjs
+
+from abplatform import clock
+from abplatform.analysis.results import Results
+from abplatform.render.templates import fragment
+from abplatform.render.view import View
+from abplatform.store.sessions import DearSession
+
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_csv(rows: Sequence[Mapping[str, object]], *, simulated: bool) -> str:
+    """With a byte-order mark, by which spreadsheets know UTF-8."""
+    labelled = [{**row, "data": "simulated"} if simulated else row for row in rows]
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([*(list(row) for row in labelled[:1]), *(map(_inert, row.values()) for row in labelled)])
+    return "\ufeff" + out.getvalue()
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_SIGNS) else cell
+
+
+def scorecard_csv(results: Results) -> str:
+    rows = [
+        {
+            "experiment": results.experiment,
+            "run": results.run,
+            "variant": name,
+            "units": arm.units,
+            "metric": metric,
+        }
+        | {"role": results.metrics[metric].role, **result.model_dump()}
+        for name, arm in results.variants.items()
+        for metric, result in arm.metrics.items()
+    ]
+    return as_csv(rows, simulated=results.simulated)
+
+
+def session_row(session: DearSession) -> dict[str, object]:
+    times = {
+        name: clock.to_datetime(getattr(session, name)).isoformat() for name in ("started_at", "ended_at")
+    }
+    return session._asdict() | times
+
+
+def report(view: View, *, now: int) -> str:
+    static = files("abplatform.dashboards") / "static"
+    style, charts = ((static / name).read_text(encoding="utf-8") for name in ("style.css", "charts.js"))
+    return fragment(
+        "report.html",
+        results=view.results,
+        charts=view.charts,
+        style=style,
+        scripts=[get_plotlyjs(), charts],
+        now=now,
+    )

@@ -1,0 +1,10 @@
+"""The dashboard. Every filter is in the URL."""
+
+from fastapi import APIRouter, Depends
+
+from abplatform.server.auth import may_read
+from abplatform.server.pages import experiments, operations, sessions, usage
+
+router = APIRouter(dependencies=[Depends(may_read)])
+for module in (experiments, sessions, usage, operations):
+    router.include_router(module.router)

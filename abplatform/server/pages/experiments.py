@@ -1,0 +1,112 @@
+"""The list, an experiment's page, its downloads, and stopping it."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+
+from abplatform import clock
+from abplatform.errors import InputError, NotFoundError, unknown
+from abplatform.render import downloads, overview
+from abplatform.server.auth import may_stop
+from abplatform.server.bodies import read_form
+from abplatform.server.services import Served
+from abplatform.server.templates import download, page
+from abplatform.store import history
+from abplatform.store.access import Key
+from abplatform.store.reports import last_heard_from
+from abplatform.store.runs import latest_runs, load_runs
+from abplatform.store.stops import WHAT_USERS_GET, stop_by_hand
+
+router = APIRouter()
+
+
+@router.get("/")
+def experiment_list(
+    request: Request, services: Served, show: str = "", q: str = "", metric: str = "credits_per_user_day"
+) -> Response:
+    with services.database.read() as connection:
+        runs, heard = latest_runs(connection), last_heard_from(connection)
+    everything = [services.view(run).value.results for run in runs.values()]
+    rows = overview.listed(everything, show=show, words=q, now=clock.now())
+    shown = [row.results for row in rows]
+    return page(
+        request,
+        "list.html",
+        rows=rows,
+        total=len(everything),
+        filters={"show": show, "q": q, "metric": metric},
+        metrics={name: info.label for results in everything for name, info in results.metrics.items()},
+        chart=overview.side_by_side_json(shown, metric),
+        file_errors=services.file_errors,
+        address=str(request.base_url).rstrip("/"),
+        last_heard=max(heard.values(), default=None),
+    )
+
+
+@router.get("/experiments/{key}")
+def experiment_page(
+    request: Request, key: str, services: Served, run: int | None = None, variant: str = "", by: str = ""
+) -> Response:
+    found = services.run(key, run)
+    view = services.view(found, by=[by] if by else [])
+    results = view.value.results
+    if variant and variant not in results.treatments:
+        raise NotFoundError(unknown("variant", variant, results.treatments))
+    with services.database.read() as connection:
+        numbers, entries = (
+            [each.number for each in load_runs(connection, [key])[key]],
+            history.entries(connection, found),
+        )
+    name = variant or next(iter(results.treatments))
+    return page(
+        request,
+        "experiment.html",
+        results=results,
+        name=name,
+        by=by,
+        dimensions=dict.fromkeys(
+            ("surface", "client", *found.plan.segments, *found.plan.targeting, by or "surface")
+        ),
+        charts=view.value.charts[name],
+        as_of=view.as_of,
+        runs=numbers,
+        history=entries[::-1],
+        can_stop=found.number == numbers[-1]
+        and name not in found.stops
+        and (results.state in ("running", "scheduled") or found.shipped == name),
+        what_users_get=WHAT_USERS_GET,
+    )
+
+
+@router.get("/experiments/{key}/scorecard.csv")
+def scorecard_download(key: str, services: Served, run: int | None = None) -> Response:
+    results = services.view(services.run(key, run), may_lag=False).value.results
+    return download(downloads.scorecard_csv(results), f"{key}-run-{results.run}.csv", "text/csv")
+
+
+@router.get("/experiments/{key}/report.html")
+def report_download(key: str, services: Served, run: int | None = None) -> Response:
+    view = services.view(services.run(key, run), may_lag=False).value
+    return download(
+        downloads.report(view, now=clock.now()), f"{key}-run-{view.results.run}.html", "text/html"
+    )
+
+
+@router.post("/experiments/{key}/stop")
+async def stop(
+    request: Request, key: str, services: Served, admin: Annotated[Key, Depends(may_stop)]
+) -> Response:
+    form = await read_form(request)
+    variant, reason = form.get("variant"), form.get("reason", "")
+
+    def stop_and_publish() -> None:
+        if "run" in form and form["run"] != str(services.run(key, None).number):
+            raise InputError("That page showed an earlier run, so nothing was stopped.")
+        stop_by_hand(services.database, key, variant, reason=reason, actor=admin.name, now=clock.now())
+        services.catalogue.refresh()
+
+    await run_in_threadpool(stop_and_publish)
+    return RedirectResponse(f"/experiments/{quote(key)}?variant={quote(variant or '', safe='')}", 303)

@@ -1,0 +1,64 @@
+"""History, alerts and status."""
+
+from fastapi import APIRouter, Request, Response
+
+from abplatform import clock
+from abplatform.flags.serving import serve
+from abplatform.render.alerts import delivery_state
+from abplatform.server.services import Served
+from abplatform.server.templates import page
+from abplatform.store import history
+from abplatform.store.alerts import recent_alerts
+from abplatform.store.ingest import all_rejections
+from abplatform.store.reports import last_heard_from, types_by_client
+
+ENTRIES_SHOWN = 500
+router = APIRouter()
+
+
+@router.get("/history")
+def history_page(request: Request, services: Served, experiment: str = "") -> Response:
+    known = services.catalogue.flags
+    with services.database.read() as connection:
+        entries = history.latest(connection, experiment if experiment in known else None, limit=ENTRIES_SHOWN)
+    return page(
+        request,
+        "history.html",
+        entries=entries,
+        experiment=experiment,
+        experiments=known,
+        limit=ENTRIES_SHOWN,
+    )
+
+
+@router.get("/alerts")
+def alerts_page(request: Request, services: Served) -> Response:
+    with services.database.read() as connection:
+        alerts = [(alert, delivery_state(deliveries)) for alert, deliveries in recent_alerts(connection)]
+    return page(request, "alerts.html", alerts=alerts)
+
+
+@router.get("/status")
+def status_page(
+    request: Request, services: Served, user: str = "", session: str = "", context: str = ""
+) -> Response:
+    with services.database.read() as connection:
+        rejections, types, heard = (
+            all_rejections(connection),
+            types_by_client(connection),
+            last_heard_from(connection),
+        )
+    pairs = (pair.partition("=") for pair in context.split(","))
+    attributes = {name.strip(): value.strip() for name, _, value in pairs} | {"user": user}
+    flags = services.catalogue.flags.values() if user else ()
+    return page(
+        request,
+        "status.html",
+        is_alive=services.monitor_is_alive(),
+        heartbeat=services.catalogue.heartbeat,
+        clients=[(name, kinds, heard.get(name)) for name, kinds in types.items()],
+        rejections=rejections,
+        file_errors=services.file_errors,
+        asked={"user": user, "session": session, "context": context},
+        answers={flag.key: serve(flag, user, session or None, attributes, clock.now())[0] for flag in flags},
+    )

@@ -1,0 +1,61 @@
+"""The dearest sessions of an experiment, and one session's timeline."""
+
+from fastapi import APIRouter, Request, Response
+
+from abplatform.errors import NotFoundError, quote
+from abplatform.render import downloads, usage_figures
+from abplatform.server.services import Served
+from abplatform.server.templates import download, page
+from abplatform.store import shared_settings
+from abplatform.store.sessions import DearSession, dearest_sessions, timeline
+from abplatform.text import clean_text
+
+SESSIONS_SHOWN = 10
+EVENTS_SHOWN = 1000
+
+router = APIRouter()
+
+
+def _dearest(services: Served, key: str, run: int | None) -> tuple[int, dict[str, list[DearSession]]]:
+    found = services.run(key, run)
+    kept = services.keep(
+        ("sessions", key, found.number),
+        lambda: dearest_sessions(services.database, found, SESSIONS_SHOWN),
+        plan=found,
+    )
+    return found.number, kept.value
+
+
+@router.get("/experiments/{key}/sessions")
+def dearest_page(request: Request, key: str, services: Served, run: int | None = None) -> Response:
+    number, sessions = _dearest(services, key, run)
+    return page(request, "sessions.html", key=key, run=number, sessions=sessions)
+
+
+@router.get("/experiments/{key}/sessions.csv")
+def dearest_download(key: str, services: Served, run: int | None = None) -> Response:
+    number, sessions = _dearest(services, key, run)
+    rows = [
+        {"variant": variant, **downloads.session_row(found)}
+        for variant, each in sessions.items()
+        for found in each
+    ]
+    return download(
+        downloads.as_csv(rows, simulated=services.catalogue.simulated),
+        f"{key}-run-{number}-sessions.csv",
+        "text/csv",
+    )
+
+
+@router.get("/session")
+def timeline_page(request: Request, services: Served, user: str, id: str) -> Response:
+    with services.database.read() as connection:
+        zone = shared_settings.time_zone(connection)
+        events = timeline(connection, clean_text(user), clean_text(id), limit=EVENTS_SHOWN + 1)
+    if not events:
+        raise NotFoundError(f"The user {quote(user)} has no session {quote(id)}.")
+    shown = events[:EVENTS_SHOWN]
+    chart = usage_figures.session_timeline(shown, zone, simulated=services.catalogue.simulated).to_json()
+    return page(
+        request, "session.html", user=user, id=id, events=shown, is_cut=len(events) > len(shown), chart=chart
+    )
