@@ -1,7 +1,6 @@
 """Who may call what. Every route but health, sign-in and static files depends on one of these."""
 
 import hmac
-from collections.abc import Collection
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -40,7 +39,7 @@ async def find_key(services: Services, secret: str) -> access.Key | None:
 
 
 class Requires:
-    def __init__(self, roles: Collection[access.Role], *, or_cookie: bool = False) -> None:
+    def __init__(self, *roles: access.Role, or_cookie: bool = False) -> None:
         self._roles, self._or_cookie = roles, or_cookie
 
     async def __call__(self, request: Request, services: Served) -> access.Key:
@@ -69,7 +68,7 @@ class Requires:
         return await run_in_threadpool(look_up)
 
 
-may_evaluate = Requires(("flags", "client", "admin"))
-may_send = Requires(("client", "admin"))
-may_read = Requires(("viewer", "admin"), or_cookie=True)
-may_stop = Requires(("admin",), or_cookie=True)
+may_evaluate = Requires("flags", "client", "admin")
+may_send = Requires("client", "admin")
+may_read = Requires("viewer", "admin", or_cookie=True)
+may_stop = Requires("admin", or_cookie=True)
