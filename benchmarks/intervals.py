@@ -1,6 +1,7 @@
 """How often intervals cover a known effect at the planned end, and how often a true saving ships."""
 
 import multiprocessing
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -82,10 +83,12 @@ def coverage(seed: int) -> dict[str, bool]:
     return {name: covers(result, COST if "credits" in name else 1) for name, result in found.items()}
 
 
-def ships(seed: int) -> bool:
+def outcome(seed: int) -> str:
     comparison = compared("all", SHIP_USERS, seed)
-    health = check_health(comparison.snapshot)
-    return decide(comparison, health, is_better=bool(primaries_shown_better([comparison])))[0] == "ship"
+    is_better = bool(primaries_shown_better([comparison]))
+    if decide(comparison, check_health(comparison.snapshot), is_better=is_better)[0] == "ship":
+        return "ships"
+    return "is held back by something else" if is_better else "is not shown to save"
 
 
 def main() -> None:
@@ -98,11 +101,11 @@ def main() -> None:
         _totals["all"] = load_totals(space.database, run, run.ends_at)
         _totals["triggered"] = load_totals(space.database, run, run.ends_at, trigger=TRIGGER)
     with multiprocessing.get_context("fork").Pool() as pool:
-        shipped = np.mean(pool.map(ships, range(SHIP_RUNS)))
-        print(
-            f"{COST - 1:.0%} on {SHIP_USERS:,} simulated users ships in {shipped:.1%} of {SHIP_RUNS}",
-            flush=True,
-        )
+        for what, count in Counter(pool.map(outcome, range(SHIP_RUNS))).most_common():
+            print(
+                f"{COST - 1:.0%} on {SHIP_USERS:,} simulated users {what} in {count} of {SHIP_RUNS}",
+                flush=True,
+            )
         runs = pool.map(coverage, range(COVERAGE_RUNS))
     print(f"\n| Simulated, {COVERAGE_RUNS:,} runs | Covered |\n|---|--:|")
     for name in runs[0]:

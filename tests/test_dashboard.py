@@ -9,6 +9,7 @@ from support import call, event, exposure, instant, node_modules, on_both_databa
 from abplatform.server import kept
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
+from abplatform.store.stops import stop_by_hand
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PAGES = [
@@ -311,3 +312,20 @@ def test_the_command_line_writes_the_same_report(lab, cli, tmp_path):
     fill(lab)
     cli("results", "test", "--html", "report.html")
     assert "Ship: cost per user-day is 18% lower" in (tmp_path / "report.html").read_text()
+
+
+def test_an_invalid_experiment_shows_its_counts_and_no_comparison(lab, http):
+    fill(lab)
+    lab.enrol("control", 300, lambda user, n: [call(user, 3, credits=1000)], hours=2)
+    page = http.get("/experiments/test", headers=lab.bearer("viewer")).text
+    assert "No estimate: the arms cannot be compared." in page
+    assert "215,700 / 240" in page
+    assert not any(shown in page for shown in (">better<", "chart-effect", "chart-why", "at exposure"))
+
+
+def test_our_commands_show_as_code_and_other_backticks_stay(lab, http):
+    lab.define()
+    stop_by_hand(lab.database, "test", None, reason="see `<b>` and `x`", actor="test", now=instant(1))
+    page = http.get("/alerts", headers=lab.bearer("viewer")).text
+    assert "<code>abplatform run</code>" in page
+    assert "see `&lt;b&gt;` and `x`" in page

@@ -43,6 +43,8 @@ def z_by_the_book(data, theta):
             np.minimum(h, np.quantile(h[h > 0], 0.99, method="lower"))
             for h in (data.history_y, data.history_x)
         ]
+        if (fifth := np.sort(data.history_y)[-5]) > capped[0].max():
+            capped.append(np.minimum(data.history_y, fifth))
         covariates = np.column_stack([data.history_x > 0, *(data.history_weight * h for h in capped)])
         e = sm.OLS(e, sm.add_constant(covariates)).fit().resid
     p, q_t, q_c = data.share, (e[data.in_variant] ** 2).sum(), (e[~data.in_variant] ** 2).sum()
@@ -143,3 +145,19 @@ def test_sample_ratio_evidence_agrees_with_scipy():
 )
 def test_sample_ratio_alarms(counts, weights, alarm):
     assert is_mismatch(counts, weights) == alarm
+
+
+def test_the_heaviest_users_history_narrows_an_interval_and_absurd_ones_cost_only_that():
+    random = np.random.default_rng(0)
+    appetite, ones = 1 + random.pareto(1.5, 20_000), np.ones(20_000)
+    before, after = (appetite * random.lognormal(0, 0.2, 20_000) for _ in range(2))
+    data = Sample(after, ones, random.random(20_000) < 0.5, before, ones, ones, share=0.5)
+
+    def width(**options):
+        found = RatioTest(data, **options).estimate(1.96)
+        assert found.low < 0 < found.high
+        return found.high - found.low
+
+    assert width() < 0.8 * width(trust_heavy_history=False)
+    before[:20] = 1e12
+    assert width() == pytest.approx(width(trust_heavy_history=False), rel=0.05)

@@ -86,6 +86,17 @@ def _decide(
             else (", which may be chance with this many variants")
         )
     clauses = [*findings, *problems, *unsettled]
+    if (
+        not comparison.is_over
+        and not comparison.why_unknown(run.plan.primary)
+        and claims_saving
+        and (too_few := comparison.test(run.plan.primary).too_little_data(snapshot.units))
+    ):
+        return "continue", [
+            f"Keep going: it is too early to tell, as an estimate {too_few}",
+            *findings,
+            *problems,
+        ]
     if not comparison.is_over:
         return "continue", [f"Keep going: {primary}", *clauses]
     more = (

@@ -1,6 +1,6 @@
 """Numbers and names as sentences say them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from abplatform import clock
 from abplatform.config.run import Run
@@ -27,12 +27,12 @@ def signed_percent(change: float) -> str:
     return size if size == "0%" else ("+" if change > 0 else "-") + size
 
 
-def interval(low: float | None, high: float | None) -> str:
+def interval(low: float | None, high: float | None, show: Callable[[float], str] = signed_percent) -> str:
     if low is not None and high is not None:
-        return f"{signed_percent(low)} to {signed_percent(high)}"
+        return f"{show(low)} to {show(high)}"
     if low is not None:
-        return f"{signed_percent(low)} or higher"
-    return "no interval yet" if high is None else f"{signed_percent(high)} or lower"
+        return f"from {show(low)}, no upper end yet"
+    return "no interval yet" if high is None else f"up to {show(high)}, no lower end yet"
 
 
 def change(subject: str, estimate: Estimate, *, with_interval: bool = True) -> str:

@@ -19,13 +19,14 @@ HARM = "#d5483c"
 GAIN = "#2e9e63"
 GRID = "rgba(128, 128, 128, 0.2)"
 AXIS_TEXT = "#7b8190"
+PERCENTS = {"tickformat": "+.0%", "labelalias": {"+0%": "0"}}
 
 
 def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) -> go.Figure | None:
     """The primary metric's change up to each day, with its band. None until there is an estimate."""
     arm = results.treatments[variant]
     points = [point for point in arm.trend if point.effect is not None]
-    if not points:
+    if not points or arm.verdict == "invalid":
         return None
     info = results.metrics[results.primary]
     margin = None if info.margin is None else info.margin * (1 if info.better == "lower" else -1)
@@ -83,13 +84,19 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
         figure,
         results.simulated,
         xaxis=day_axis((days[-1] - days[0]).days),
-        yaxis={"title": escape(info.label), "tickformat": "+.0%", "range": [bottom, top], "gridcolor": GRID},
+        yaxis={"title": escape(info.label), **PERCENTS, "range": [bottom, top], "gridcolor": GRID},
     )
 
 
 def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
     """The parts of the plain change in cost, one after another."""
-    if (why := results.treatments[variant].why) is None or not why.factors:
+    arm = results.treatments[variant]
+    if (
+        not (why := arm.why)
+        or not why.factors
+        or arm.metrics[why.metric].effect is None
+        or arm.verdict == "invalid"
+    ):
         return None
     sizes = [*(factor.part for factor in why.factors), why.change]
     steps = go.Waterfall(
@@ -105,7 +112,7 @@ def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
         connector={"line": {"color": GRID}},
         hoverinfo="skip",
     )
-    return styled(go.Figure(steps), results.simulated, yaxis={"tickformat": "+.0%", "gridcolor": GRID})
+    return styled(go.Figure(steps), results.simulated, yaxis={**PERCENTS, "gridcolor": GRID})
 
 
 def enrolment(results: Results, variant: str) -> go.Figure | None:
@@ -117,7 +124,7 @@ def enrolment(results: Results, variant: str) -> go.Figure | None:
         go.Figure(lines),
         results.simulated,
         showlegend=True,
-        xaxis=day_axis(2 * (days[-1] - days[0]).days),
+        xaxis=day_axis((days[-1] - days[0]).days),
         yaxis=axis,
     )
 
@@ -152,7 +159,7 @@ def _arm_lines(
 
 
 def day_axis(days: int) -> dict[str, object]:
-    return {"showgrid": False, "tickformat": "%b %-d", "dtick": 86_400_000 * (1 + days // 8)}
+    return {"showgrid": False, "tickformat": "%b %-d", "dtick": 86_400_000 * (1 + days // 4), "tickangle": 0}
 
 
 def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
@@ -180,7 +187,7 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
     ]
     points = go.Scatter(
         x=effects,
-        y=[escape(f"{key}: {name}") for key, name in found],
+        y=[f"{escape(key)}<br>{escape(name)}" for key, name in found],
         mode="markers",
         marker={"color": LINE, "size": 9},
         error_x={"array": above, "arrayminus": below, "color": LINE, "width": 0},
@@ -191,22 +198,23 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
     return styled(
         figure,
         any(results.simulated for results in experiments),
-        height=100 + 32 * len(found),
+        height=110 + 40 * len(found),
         xaxis={
-            "title": "Change against each one's own control; they need not add up",
-            "tickformat": "+.0%",
+            "title": "Need not add up",
+            **PERCENTS,
             "range": [left, right],
             "gridcolor": GRID,
             "automargin": True,
         },
-        yaxis={"automargin": True, "autorange": "reversed", "showgrid": False},
+        yaxis={"automargin": True, "autorange": "reversed", "showgrid": False, "ticklabelstandoff": 12},
     )
 
 
 def styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
     """Plotly reads a subset of HTML in its texts, so callers escape what users wrote."""
     if simulated:
-        figure.add_annotation(text="simulated data", xref="paper", yref="paper", x=1, y=0, showarrow=False)
+        corner = {"x": 1, "y": 1, "yanchor": "top", "pad": {"t": 3, "r": 16}}
+        figure.update_layout(title={"text": "simulated data", "font": {"size": 11}, **corner})
     clear = "rgba(0, 0, 0, 0)"
     usual = {
         "template": "none",
@@ -216,7 +224,7 @@ def styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
         "plot_bgcolor": clear,
     }
     margin, font = (
-        {"l": 64, "r": 16, "t": 28, "b": 36},
+        {"l": 64, "r": 24, "t": 40, "b": 36},
         {"family": "system-ui, sans-serif", "color": AXIS_TEXT},
     )
     return figure.update_layout(

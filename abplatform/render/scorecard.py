@@ -21,6 +21,9 @@ _GUARDRAILS: dict[str, tuple[str, Tone]] = {
     "breached": ("beyond {} margin", "bad"),
     "unknown": ("{} margin unknown", "warn"),
 }
+_NO_COMPARISON = dict.fromkeys(("effect", "low", "high", "direction", "guardrail")) | {
+    "reason": "the arms cannot be compared"
+}
 SIMULATED = "Simulated data: no real users or costs."
 
 
@@ -38,7 +41,11 @@ class ScoreRow(NamedTuple):
 
 
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
-    return [_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
+    withheld = _NO_COMPARISON if variant.verdict == "invalid" else {}
+    return [
+        _row(info, variant.metrics[name].model_copy(update=withheld))
+        for name, info in results.metrics.items()
+    ]
 
 
 class Bar(NamedTuple):
@@ -51,13 +58,12 @@ class Bar(NamedTuple):
 
 
 def axis_limit(rows: Sequence[ScoreRow]) -> float:
-    """Wide enough for every effect and margin, and for most of the intervals."""
+    """Wide enough for the effects and margins that decide, and for most of their intervals."""
+    rows = [row for row in rows if row.role in ("primary", "guardrail")] or rows
     needed = [abs(size) for row in rows for size in (row.result.effect, row.info.margin) if size]
     ends = sorted(abs(end) for row in rows for end in (row.result.low, row.result.high) if end is not None)
     widest = max([0.0, *needed, *ends[len(ends) * 3 // 4 :][:1]])
-    return next(
-        (limit for limit in (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5) if limit >= 1.1 * widest), 10
-    )
+    return next((limit for limit in (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75) if limit >= 1.1 * widest), 1)
 
 
 def bar(row: ScoreRow, limit: float) -> Bar | None:

@@ -43,27 +43,31 @@ def verdict_sentence(variant: VariantResult) -> str:
 
 
 def worth_sentence(worth: Worth) -> str:
-    def amount(dollars: float | None) -> str:
-        if dollars is None:
-            return "unknown"
+    def amount(dollars: float) -> str:
         size = float(f"{abs(dollars):.3g}")
-        return (
-            f"{'-' if dollars < 0 else '+'}${size:,.0f}"
-            if size >= 10
-            else f"{'-' if dollars < 0 else '+'}${size:.2f}"
-        )
+        return f"{'-' if dollars < 0 else '+'}${size:,.{0 if size >= 10 else 2}f}"
 
     return (
         f"At full rollout the change is {amount(worth.dollars_per_month)} a month "
-        f"({amount(worth.low)} to {amount(worth.high)}), on a bill of {amount(worth.monthly_bill)[1:]}."
+        f"({interval(worth.low, worth.high, amount)}), on a bill of {amount(worth.monthly_bill)[1:]}."
     )
+
+
+def why_note(variant: VariantResult) -> str:
+    if variant.why is None:
+        return ""
+    plain, adjusted = signed_percent(variant.why.change), variant.metrics[variant.why.metric].effect
+    note = f"The parts add up to the plain change in cost, {plain}."
+    if adjusted is None or signed_percent(adjusted) == plain:
+        return note
+    return f"{note} Allowing for what each arm's users spent before, it is {signed_percent(adjusted)}."
 
 
 def sections(
     results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = False
 ) -> Iterator[Section]:
     if variant.why:
-        yield from _why(variant.why, by, everything)
+        yield from _why(variant.why, why_note(variant), by, everything)
     for split in variant.splits.values():
         if everything or split.dimension in by or split.differ:
             yield _split(results, split)
@@ -101,17 +105,14 @@ def cells(result: MetricResult, *, is_proportion: bool = False) -> tuple[str, ..
     return (*values, signed_percent(result.effect), interval(result.low, result.high), result.direction or "")
 
 
-def _why(why: Why, by: Sequence[str], everything: bool) -> Iterator[Section]:
+def _why(why: Why, adds_up: str, by: Sequence[str], everything: bool) -> Iterator[Section]:
     def rows(parts: Sequence[CostPart]) -> list[tuple[str, ...]]:
         return [
             (part.name, figure(part.control), figure(part.variant), signed_percent(part.part))
             for part in parts
         ]
 
-    header, adds_up = (
-        ("", "Control", "Variant", "Part"),
-        f"The parts add up to the plain change in cost, {signed_percent(why.change)}.",
-    )
+    header = ("", "Control", "Variant", "Part")
     if why.factors:
         yield Section("Why cost moved", adds_up, header, rows(why.factors))
     for name, parts in (("model", why.models), ("token_kind", why.token_kinds)):

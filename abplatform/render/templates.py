@@ -1,12 +1,22 @@
 """HTML from the templates in `dashboards/`."""
 
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from abplatform import clock
 from abplatform.analysis import wording
 from abplatform.render import overview, scorecard, sections
+
+# Only our own commands and keys: what users put between backticks stays as they wrote it.
+_OUR_CODE = re.compile(r"`(abplatform [a-z. -]+|run|ship|segments)`")
+
+
+def _with_code(message: str) -> Markup:
+    return Markup(_OUR_CODE.sub(r"<code>\1</code>", str(escape(message))))
+
 
 _environment = Environment(
     loader=PackageLoader("abplatform.dashboards"),
@@ -15,6 +25,7 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_environment.filters["with_code"] = _with_code
 _environment.globals |= {
     "clock": clock,
     "overview": overview,

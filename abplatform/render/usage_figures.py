@@ -75,6 +75,6 @@ def session_timeline(events: Sequence[Any], zone: tzinfo, *, simulated: bool) ->
         go.Figure(traces),
         simulated,
         showlegend=True,
-        xaxis={"showgrid": False},
+        xaxis={"showgrid": False, "tickformat": "%X", "tickangle": 0, "nticks": 4},
         yaxis={"title": "Credits so far", "gridcolor": GRID, "rangemode": "tozero"},
     )

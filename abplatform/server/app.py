@@ -6,14 +6,14 @@ from importlib.resources import files
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from abplatform.errors import InputError, NotFoundError, UnavailableError
 from abplatform.server import api, flag_feeds, monitoring, ofrep, otlp, pages, sign_in
 from abplatform.server.services import Services
-from abplatform.server.templates import page
+from abplatform.server.templates import page, plotly_script
 
 _API_PATHS = ("/api/", "/v1/", "/ofrep/", "/sub/", "/metrics")
 logger = logging.getLogger(__name__)
@@ -35,9 +35,10 @@ def create_app(services: Services) -> FastAPI:
         app.include_router(router)
 
     @app.get("/static/plotly.min.js")
-    def plotly_script() -> Response:
-        script = files("plotly") / "package_data" / "plotly.min.js"
-        return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+    def get_plotly() -> Response:
+        return Response(
+            plotly_script(), headers={"Cache-Control": "max-age=86400"}, media_type="text/javascript"
+        )
 
     app.mount("/static", StaticFiles(directory=str(files("abplatform.dashboards") / "static")))
     app.exception_handler(ofrep.OfrepError)(ofrep.error_response)
@@ -71,5 +72,7 @@ def _problem(
     if request.url.path.startswith(_API_PATHS):
         return JSONResponse({"error": message}, status, headers)
     if status == 401:
+        if request.headers.get("sec-fetch-mode") == "navigate":
+            return RedirectResponse("/sign-in", 303)
         return page(request, "sign_in.html", status, problem=None)
     return page(request, "problem.html", status, message=message)

@@ -52,22 +52,28 @@ class Kept(Generic[T]):
         self, key: Hashable, compute: Callable[[], T], data: Callable[[], object], plan: object
     ) -> Value[T]:
         as_of, version = clock.now(), data()
-        if not self._matches(key, plan, version):
+        if (kept := self._matching(key, plan, version)) is None:
             with _computing:
-                if not self._matches(key, plan, version):
+                if (kept := self._matching(key, plan, version)) is None:
                     started = time.monotonic()
                     value = compute()
-                    self._values[key] = Value(value, as_of, plan, version, time.monotonic() - started)
-                    if len(self._values) > MAX_KEPT:
-                        del self._values[
-                            min(list(self._values), key=lambda each: (each == key, self._values[each].as_of))
-                        ]
-        kept = self._values[key] = self._values[key]._replace(as_of=as_of)
-        return kept
+                    kept = Value(value, as_of, plan, version, time.monotonic() - started)
+                    return self._keep(key, kept)
+        return self._keep(key, kept._replace(as_of=as_of))
 
-    def _matches(self, key: Hashable, plan: object, version: object) -> bool:
+    def has(self, key: Hashable, plan: object) -> bool:
         kept = self._values.get(key)
-        return kept is not None and (kept.plan, kept.data) == (plan, version)
+        return kept is not None and kept.plan == plan
+
+    def _matching(self, key: Hashable, plan: object, version: object) -> Value[T] | None:
+        kept = self._values.get(key)
+        return kept if kept and (kept.plan, kept.data) == (plan, version) else None
+
+    def _keep(self, key: Hashable, kept: Value[T]) -> Value[T]:
+        self._values[key] = kept
+        for oldest, _ in sorted(self._values.copy().items(), key=lambda item: item[1].as_of)[:-MAX_KEPT]:
+            self._values.pop(oldest, None)
+        return kept
 
     def _refresh(
         self, key: Hashable, compute: Callable[[], T], data: Callable[[], object], plan: object

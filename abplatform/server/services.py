@@ -37,7 +37,6 @@ class Services:
         self.exposures = ExposureLog(self.database)
         self._views: Kept[View] = Kept()
         self._others: Kept[Any] = Kept()
-        self._prepared: dict[str, object] = {}
 
     def ingest(
         self, source: str, batch: Sequence[object], links: Sequence[SessionLink] | None = None
@@ -76,8 +75,9 @@ class Services:
                 )
             return changes, run.is_enrolling(clock.now()) and clock.now() // clock.MINUTE
 
-        key, plan = (run.key, run.number, *by), (run, run.state(clock.now()))
-        return self._views.get(key, compute, data=data, plan=plan, may_lag=may_lag)
+        return self._views.get(
+            (run.key, run.number, *by), compute, data=data, plan=_plan(run), may_lag=may_lag
+        )
 
     def keep(
         self,
@@ -95,13 +95,16 @@ class Services:
         with self.database.read() as connection:
             runs = latest_runs(connection).values()
         for run in runs:
-            if self._prepared.get(run.key) != (plan := (run, run.state(clock.now()))):
-                self._prepared[run.key] = plan
+            if not self._views.has((run.key, run.number), _plan(run)):
                 self.view(run)
 
     def _data_version(self) -> int:
         with self.database.read() as connection:
             return data_version(connection)
+
+
+def _plan(run: Run) -> object:
+    return run, run.state(clock.now())
 
 
 async def _services(request: Request) -> Services:

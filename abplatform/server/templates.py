@@ -2,12 +2,12 @@
 
 import re
 from functools import cache
-from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
+from plotly.offline import get_plotlyjs
 
 from abplatform.render.templates import fragment
 from abplatform.server.auth import csrf_token
@@ -26,11 +26,13 @@ _HEADERS = {
 }
 
 
+plotly_script = cache(get_plotlyjs)
+
+
 @cache
 def _map_style_ids() -> list[str]:
     """Plotly adds inline styles for maps, which the policy forbids, unless an element has their id."""
-    script = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
-    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', script)
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', plotly_script())
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

@@ -46,8 +46,9 @@ def harm_tests(sample: Sample, *, margin: float, harm_sign: int, alpha: float) -
     if sample.user is not None:
         trimmed = _without_top_user(trimmed, harm_sign, _total_residuals(trimmed, theta))
         active = _without_top_user(active, harm_sign, _typical_residuals(active, theta)[0])
+    total = RatioTest(trimmed, trust_heavy_history=False)  # a stop must not rest on a handful of users
     return [
-        HarmTest("total", harm_sign * RatioTest(trimmed).z(theta), boundary(alpha, trimmed.information)),
+        HarmTest("total", harm_sign * total.z(theta), boundary(alpha, trimmed.information)),
         HarmTest(
             "typical_unit",
             harm_sign * _typical_z(active, theta),

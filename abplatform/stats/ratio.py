@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from abplatform.stats.sequential import ROUNDING, Floats, Sample, boundary, residuals, z_score
 
 MIN_UNITS = 10
+HEAVIEST_SHARING_A_CAP = 5
 THETA_LIMIT = 1000
 _THETAS = np.geomspace(1 / THETA_LIMIT, THETA_LIMIT, 601)
 
@@ -30,12 +31,13 @@ def with_ends(effect: float, low: float | None, high: float | None, units: str) 
 
 
 class RatioTest:
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, *, trust_heavy_history: bool = True) -> None:
         self.sample = sample
         variant = sample.in_variant
         # A unit's residual is linear in these three columns, so one regression serves every θ.
         parts = np.column_stack([sample.y * variant, sample.y * ~variant, sample.x])
-        adjusted = residuals(parts, _history_covariates(sample)) if sample.has_both_arms else 0 * parts
+        covariates = _history_covariates(sample, trust_heavy_history)
+        adjusted = residuals(parts, covariates) if sample.has_both_arms else 0 * parts
         self._totals = parts.sum(axis=0)
         self._sizes = (parts**2).sum(axis=0)
         self._variant_sums = adjusted[variant].sum(axis=0)
@@ -95,16 +97,18 @@ def arms_differ(sample: Sample, alpha: float) -> bool:
     return abs(RatioTest(sample).z(1)) > boundary(alpha / 2, sample.information)
 
 
-def _history_covariates(sample: Sample) -> Floats:
+def _history_covariates(sample: Sample, trust_heavy_history: bool) -> Floats:
     has_history = (sample.history_x > 0) | (sample.history_y != 0)
-    capped = [sample.history_weight * _capped(values) for values in (sample.history_y, sample.history_x)]
+    # Uncapped, one absurd history would steer the whole regression.
+    histories = [(values, _usual_cap(values)) for values in (sample.history_y, sample.history_x)]
+    # In a large team most of the variance lies above that cap, with users who were heavy before too.
+    if trust_heavy_history and len(sizes := np.abs(sample.history_y)) > HEAVIEST_SHARING_A_CAP:
+        high_cap = np.partition(sizes, -HEAVIEST_SHARING_A_CAP)[-HEAVIEST_SHARING_A_CAP]
+        histories += [(sample.history_y, high_cap)] * bool(high_cap > histories[0][1])
+    capped = [sample.history_weight * np.clip(values, -cap, cap) for values, cap in histories]
     return np.column_stack([has_history, *capped])
 
 
-def _capped(history: Floats) -> Floats:
-    # Uncapped, one absurd history would steer the whole regression.
+def _usual_cap(history: Floats) -> float:
     sizes = np.abs(history[history != 0])
-    if not len(sizes):
-        return history
-    cap = np.quantile(sizes, 0.99, method="lower")
-    return np.clip(history, -cap, cap)
+    return float(np.quantile(sizes, 0.99, method="lower")) if len(sizes) else 0.0
