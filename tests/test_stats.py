@@ -161,3 +161,13 @@ def test_the_heaviest_users_history_narrows_an_interval_and_absurd_ones_cost_onl
     assert width() < 0.8 * width(trust_heavy_history=False)
     before[:20] = 1e12
     assert width() == pytest.approx(width(trust_heavy_history=False), rel=0.05)
+
+
+@pytest.mark.parametrize("spread", [1e-3, 1e-5, 1e-6, 1e-7, 1e-9])
+def test_equal_units_give_no_evidence_when_their_histories_are_nearly_alike(spread):
+    for seed in range(50):
+        random, ones = np.random.default_rng(seed), np.ones(40)
+        data = Sample(
+            ones, ones, random.random(40) < 0.5, ones, ones, 1 + spread * random.random(40), share=0.5
+        )
+        assert RatioTest(data).z(1) == 0

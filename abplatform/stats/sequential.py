@@ -66,12 +66,17 @@ def z_score(
 
 def residuals(values: Floats, covariates: Floats) -> Floats:
     """What least squares on a constant and the covariates leaves unexplained."""
-    design = np.vstack([np.ones(len(values)), covariates.T])
-    design /= np.maximum(np.abs(design).max(axis=1, keepdims=True, initial=0), np.finfo(float).tiny)
-    # With so few columns, each scaled to 1, the normal equations are exact enough and far quicker.
-    left: Floats = values - design.T @ (
-        np.linalg.pinv(design @ design.T, 1e-12, hermitian=True) @ (design @ values)
-    )
+    if not len(values):
+        return values
+    design = np.ascontiguousarray(covariates.T, dtype=float)
+    design = design / np.maximum(np.abs(design).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    design -= design.mean(axis=1, keepdims=True)
+    # Through an orthonormal basis: where columns are nearly alike, an inverse turns rounding into evidence.
+    sizes, directions = np.linalg.eigh(design @ design.T)
+    varies = sizes > 1e-10 * max(sizes.max(), 1)
+    basis = (directions[:, varies] / np.sqrt(sizes[varies])).T @ design
+    centred = values - values.mean(axis=0)
+    left: Floats = centred - basis.T @ (basis @ centred)
     return left
 
 
