@@ -11,4 +11,5 @@ variants:
   over-eager: {value: everything}     # the warning example: cheaper calls, and more of them
 
 primary: credits_per_user_day
+# trigger: compression_would_fire   # the example harness sends it in every arm
 metrics: [credits_per_task, model_calls_per_task, recoveries_per_task, reruns_per_task]

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import pytest
 import typer
-from support import ROOT, Server
+from support import ROOT, Server, free_port
 
 from abplatform.analysis.results import MetricResult, Results, VariantResult
 from abplatform.cli.app import app
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics
 from abplatform.config.settings import Settings
+from abplatform.config.tasks import read_tasks
 from abplatform.events import EVENT_FIELDS
+from abplatform.offline.behaviour import check_names
 
 
 def text(page):
@@ -103,3 +105,27 @@ def test_the_python_guide(lab, server):
         [sys.executable, "-c", stand_ins + blocks("docs/python.md", "python")[0]], env=environment, check=True
     )
     assert (lab.usage()["credits"], [event.type for event in lab.events()][-1]) == (1, "task")
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_whole_loop(tmp_path):
+    script = "echo STEP\n".join(blocks("docs/whole-loop.md", "sh"))
+    script = script.replace("8001", str(free_port())).replace("8000", str(free_port()))
+    steps = shell(f"trap 'kill $(jobs -p) || true' EXIT; cd {ROOT}\n{script}", TMPDIR=str(tmp_path)).split(
+        "STEP\n"
+    )
+    assert "Inconclusive" in steps[1]
+    assert "Stopped automatically: sub-agent overlap" in steps[2]
+    assert "review: subagent_overlap at least 1.2" in steps[3]
+    assert "The benchmark failed." in steps[3]
+    assert "short: Ship: cost per task" in steps[4]
+    assert "ship to short" in steps[5]
+
+
+def test_the_example_tasks_files_are_valid(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "tasks.yaml").write_text(blocks("docs/offline.md", "yaml")[0])
+    for path in (tmp_path / "tasks.yaml", ROOT / "examples/harness/tasks.yaml"):
+        file = read_tasks(path)[0]
+        check_names(file, builtin_metrics())
+        assert "signals.command_rerun" in file.tasks["fix-the-bug"].expect

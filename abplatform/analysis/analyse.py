@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from abplatform import clock
-from abplatform.analysis import over_time, segments, why
+from abplatform.analysis import over_time, paired, segments, why
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.health import check_health
 from abplatform.analysis.quantiles import quantiles, session_percentiles
@@ -26,7 +26,7 @@ from abplatform.analysis.wording import label
 from abplatform.config.agents import intended_models
 from abplatform.config.run import Run
 from abplatform.errors import InputError, quote
-from abplatform.store import shared_settings
+from abplatform.store import benches, shared_settings
 from abplatform.store.database import Database
 from abplatform.store.measures import CALLS
 from abplatform.store.runs import latest_runs
@@ -47,6 +47,8 @@ def analyse(
     plan = run.plan
     with database.read() as connection:
         simulated = shared_settings.is_simulated(connection)
+        bench = benches.latest(connection, run)
+        offline = paired.of_bench(benches.load(connection, bench[0])) if bench else None
         overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
         others = [(other, assignments(connection, other)) for other in overlapping]
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
@@ -121,6 +123,7 @@ def analyse(
         rollout=run.rollout,
         ramp=ramp,
         health=health,
+        offline=offline,
         variants={plan.control: control, **{c.variant: variant_result(c) for c in comparisons}},
     )
 

@@ -162,6 +162,61 @@ class NextStep(_Part):
     held_because: str | None
 
 
+class MovedTask(_Part):
+    task: str
+    control: float
+    variant: float
+
+
+class FailedCheck(_Part):
+    task: str
+    expected: str
+    value: float | None  # in the last run that failed
+    failures: int
+    control_failures: int
+    runs: int
+    is_regression: bool
+
+
+class PairedArm(_Part):
+    units: int  # paired tasks
+    metrics: dict[str, MetricResult]
+    crashes: list[str]
+
+
+class PairedVariant(PairedArm):
+    verdict: Verdict
+    summary: str
+    tasks_needed: dict[str, int]  # in all, for each metric that is open
+    moved_most: list[MovedTask]
+    unpaired: list[str]
+    failed_checks: list[FailedCheck]
+
+
+class BenchInfo(_Part):
+    started: datetime
+    runs: int
+    planned: int
+    credits: float
+
+
+class PairedResults(_Part):
+    """Variants on the same benchmark tasks."""
+
+    control: str
+    margin: float | None  # of success
+    variants: dict[str, PairedVariant | PairedArm]
+    by: str | None = None
+    groups: dict[str, "PairedResults"] = {}
+    trigger: str | None = None
+    simulated: bool = False
+    bench: BenchInfo | None = None
+
+    @property
+    def treatments(self) -> dict[str, PairedVariant]:
+        return {name: arm for name, arm in self.variants.items() if isinstance(arm, PairedVariant)}
+
+
 class Results(_Part):
     experiment: str
     run: int
@@ -182,6 +237,7 @@ class Results(_Part):
     ramp: NextStep | None
     health: list[Health]
     variants: dict[str, VariantResult | ControlResult]
+    offline: PairedResults | None  # the run's latest benchmark
 
     @property
     def treatments(self) -> dict[str, VariantResult]:

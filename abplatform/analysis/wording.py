@@ -66,6 +66,10 @@ def dollars(credits: float) -> str:
     return f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listed(items: Iterable[str]) -> str:
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last

@@ -2,7 +2,7 @@
 
 import typer
 
-from abplatform.cli import agents, alerts, data, experiments, keys, planning, serving
+from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -20,6 +20,8 @@ app.command()(data.usage)
 app.command()(experiments.results)
 app.command()(planning.side_by_side)
 app.command()(planning.power)
+app.command()(offline.bench)
+app.command()(offline.compare)
 app.command()(experiments.check)
 app.command()(experiments.stop)
 app.command()(experiments.history)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.progress import Progress
 
     from abplatform.store.database import Database
 
@@ -25,6 +26,14 @@ def show(*parts: "RenderableType") -> None:
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     for part in parts:
         console.print(part)
+
+
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 
 def actor() -> str:

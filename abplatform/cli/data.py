@@ -8,6 +8,7 @@ import typer
 
 from abplatform import clock
 from abplatform.cli import context
+from abplatform.cli.options import CostUnit, CreditsPerRequest, Decimal, Pairs, Where, pairs
 from abplatform.errors import InputError, quote
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
     from abplatform.store.imports import Imported
 
-Pairs = list[str] | None
 _DATE = ["%Y-%m-%d"]
 
 
@@ -30,29 +30,20 @@ def import_file(
     signals: Annotated[
         Pairs, typer.Option("--signal", metavar="NAME=COLUMN", help="A quality signal.")
     ] = None,
-    where: Annotated[
-        Pairs, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that match.")
-    ] = None,
+    where: Where = None,
     experiment: Annotated[str | None, typer.Option(help="Enrol users by the variant column.")] = None,
-    cost_unit: Annotated[
-        Literal["credits", "usd", "requests"] | None, typer.Option(help="By default, from the column's name.")
-    ] = None,
-    credits_per_request: Annotated[float, typer.Option(min=0, help="What a premium request costs.")] = 4.0,
+    cost_unit: CostUnit = None,
+    credits_per_request: CreditsPerRequest = 4.0,
     dates: Annotated[
         Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2026.")
     ] = None,
-    decimal: Annotated[
-        Literal["point", "comma"] | None, typer.Option(help="Settles 1.234 and 1,234.")
-    ] = None,
+    decimal: Decimal = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Store the rest.")] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Take out this file's earlier import first.")
     ] = False,
 ) -> None:
     """Import a table of usage. Running it twice stores nothing twice."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from abplatform.store.imports import import_table
     from abplatform.telemetry.tables.layout import ImportOptions
 
@@ -60,18 +51,14 @@ def import_file(
         columns=_one_each("--map", columns),
         constants=_one_each("--set", constants),
         signals=_one_each("--signal", signals),
-        where=_pairs("--where", where),
+        where=pairs("--where", where),
         cost_unit=cost_unit,
         credits_per_request=credits_per_request,
         date_order=dates,
         decimal_mark=decimal,
         skip_bad_rows=skip_bad_rows,
     )
-    console = Console(stderr=True)
-    with (
-        context.database() as database,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
-    ):
+    with context.database() as database, context.progress_bar() as bar:
         task = bar.add_task("Opening", total=1)
         imported = import_table(
             database,
@@ -114,22 +101,12 @@ def usage(
         context.show(usage_report(rows, grouped=by is not None, simulated=simulated))
 
 
-def _pairs(option: str, given: Pairs) -> dict[str, list[str]]:
-    pairs: dict[str, list[str]] = {}
-    for text in given or ():
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not (name and equals):
-            raise InputError(f"{option} {quote(text)}: write it as NAME=VALUE.")
-        pairs.setdefault(name, []).append(value)
-    return pairs
-
-
 def _one_each(option: str, given: Pairs) -> dict[str, str]:
-    pairs = _pairs(option, given)
-    for name, values in pairs.items():
+    found = pairs(option, given)
+    for name, values in found.items():
         if len(set(values)) > 1:
             raise InputError(f"{option} {quote(name)} is given twice.")
-    return {name: values[0] for name, values in pairs.items()}
+    return {name: values[0] for name, values in found.items()}
 
 
 def _account(imported: "Imported") -> "Iterator[str]":

@@ -10,12 +10,11 @@ import typer
 from abplatform import clock
 from abplatform.cli import context
 from abplatform.cli.alerts import deliver_what_is_due
+from abplatform.cli.options import Html, Key
 
 if TYPE_CHECKING:
     from abplatform.config.run import Run
     from abplatform.store.database import Database
-
-Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
 
 
 def init() -> None:
@@ -88,7 +87,7 @@ def results(
     all_metrics: Annotated[
         bool, typer.Option("--all", help="Show every metric and table that has data.")
     ] = False,
-    html: Annotated[Path | None, typer.Option(help="Write a self-contained report to this file.")] = None,
+    html: Html = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with every metric that has data.")
     ] = False,

@@ -7,6 +7,7 @@ import typer
 
 from abplatform import clock
 from abplatform.cli import context
+from abplatform.cli.options import Json
 
 
 def power(
@@ -17,7 +18,7 @@ def power(
         int | None,
         typer.Option(min=2, help="Assume a simulated team of this size, in place of stored usage."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Say what an experiment could find, and how soon, from the team's own past usage."""
     from abplatform.analysis.power import power as estimate
@@ -41,7 +42,7 @@ def power(
 def side_by_side(
     keys: Annotated[list[str] | None, typer.Argument(help="Experiments. All by default.")] = None,
     metric: Annotated[str, typer.Option(help="The metric to compare them on.")] = "credits_per_user_day",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show several experiments' effects on one metric."""
     from abplatform.analysis.analyse import analyse

@@ -63,9 +63,10 @@ class Client:
         self._sender: Sender | None = None
         if telemetry and connection.url:
             folder = Path(spool or user_folder("XDG_STATE_HOME", ".local/state") / "spool")
-            self._sender = Sender(
-                connection, Spool(folder / pseudonym(connection.url.rstrip("/")), max_spool_bytes)
-            )
+            # A benchmark reads its own spool when a run ends, so that even a killed run's cost is known.
+            of_bench = os.getenv("ABPLATFORM_BENCH_SPOOL")
+            folder = Path(of_bench) if of_bench else folder / pseudonym(connection.url.rstrip("/"))
+            self._sender = Sender(connection, Spool(folder, max_spool_bytes), spool_at_once=bool(of_bench))
         _open_clients.add(self)
         atexit.register(self.close)
         # The workers of multiprocessing run its finalizers at their end, and not atexit's.

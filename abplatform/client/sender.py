@@ -27,15 +27,15 @@ logger = logging.getLogger("abplatform")
 class Sender:
     """One thread moves events to the spool and another empties it, so a hung server holds up neither."""
 
-    def __init__(self, connection: Connection, spool: Spool) -> None:
-        self._connection, self._spool = connection, spool
+    def __init__(self, connection: Connection, spool: Spool, *, spool_at_once: bool = False) -> None:
+        self._connection, self._spool, self._at_once = connection, spool, spool_at_once
         self._closed = False
         self.start()
 
     def start(self) -> None:
         self._queue: deque[Recorded] = deque(maxlen=MAX_QUEUED_EVENTS)
         # The caller pays for nothing else. An event gets its id and `time` when it is spooled.
-        self.add = self._queue.append
+        self.add: Callable[[Recorded], None] = self._add_and_spool if self._at_once else self._queue.append
         self._spooling = threading.Lock()
         self._wake = threading.Event()
         self._progress = threading.Condition()
@@ -57,6 +57,10 @@ class Sender:
         if not self._closed:
             self.flush(timeout, retry=False)
         self._closed = True
+
+    def _add_and_spool(self, event: Recorded) -> None:
+        self._queue.append(event)
+        self._spool_the_queue()
 
     def _keep_spooling(self) -> None:
         while not self._closed:

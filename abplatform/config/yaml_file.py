@@ -27,8 +27,8 @@ class YamlFile:
     Only a variant's `value`, which is handed on to clients, gets YAML's numbers and booleans.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> None:
+        self.path, self._max_bytes = path, max_bytes
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.max_depth = 2 * MAX_DEPTH
         self._lines: dict[Place, int] = {}
@@ -73,8 +73,8 @@ class YamlFile:
     def _compose(self) -> Node | None:
         text = ""
         try:
-            if self.path.stat().st_size > MAX_FILE_BYTES:
-                raise InputError(f"{self.path}: is larger than the limit of {MAX_FILE_BYTES // 1024} KiB.")
+            if self.path.stat().st_size > self._max_bytes:
+                raise InputError(f"{self.path}: is larger than the limit of {self._max_bytes // 1024} KiB.")
             text = self.path.read_text(encoding="utf-8-sig")
             root: Node | None = self._yaml.compose(text)
         except OSError as error:

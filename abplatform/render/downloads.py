@@ -8,7 +8,7 @@ from importlib.resources import files
 from plotly.offline import get_plotlyjs
 
 from abplatform import clock
-from abplatform.analysis.results import Results
+from abplatform.analysis.results import PairedResults, Results
 from abplatform.render.templates import fragment
 from abplatform.render.view import View
 from abplatform.store.sessions import DearSession
@@ -53,13 +53,20 @@ def session_row(session: DearSession) -> dict[str, object]:
 
 
 def report(view: View, *, now: int) -> str:
-    static = files("abplatform.dashboards") / "static"
-    style, charts = ((static / name).read_text(encoding="utf-8") for name in ("style.css", "charts.js"))
+    scripts = [get_plotlyjs(), _static("charts.js")]
     return fragment(
         "report.html",
         results=view.results,
         charts=view.charts,
-        style=style,
-        scripts=[get_plotlyjs(), charts],
+        style=_static("style.css"),
+        scripts=scripts,
         now=now,
     )
+
+
+def paired_report(results: PairedResults, title: str) -> str:
+    return fragment("paired_report.html", results=results, name=title, style=_static("style.css"), scripts=[])
+
+
+def _static(name: str) -> str:
+    return (files("abplatform.dashboards") / "static" / name).read_text(encoding="utf-8")

@@ -43,7 +43,7 @@ class ScoreRow(NamedTuple):
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
     withheld = _NO_COMPARISON if variant.verdict == "invalid" else {}
     return [
-        _row(info, variant.metrics[name].model_copy(update=withheld))
+        score_row(info, variant.metrics[name].model_copy(update=withheld))
         for name, info in results.metrics.items()
     ]
 
@@ -128,7 +128,7 @@ def method_note(results: Results) -> str:
     )
 
 
-def _row(info: MetricInfo, result: MetricResult) -> ScoreRow:
+def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
     readings: list[tuple[str, Tone]] = []
     if result.direction:
         readings.append((result.direction, "good" if result.direction == "better" else "bad"))

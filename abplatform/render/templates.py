@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from abplatform import clock
 from abplatform.analysis import wording
-from abplatform.render import overview, scorecard, sections
+from abplatform.render import overview, paired, scorecard, sections
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(r"`(abplatform [a-z. -]+|run|ship|segments)`")
@@ -29,6 +29,7 @@ _environment.filters["with_code"] = _with_code
 _environment.globals |= {
     "clock": clock,
     "overview": overview,
+    "paired": paired,
     "scorecard": scorecard,
     "sections": sections,
     "wording": wording,

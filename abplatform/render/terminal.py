@@ -8,8 +8,18 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from abplatform.analysis.results import Results, VariantResult
-from abplatform.render.scorecard import SIMULATED, VERDICTS, method_note, model_note, rollout_note, score_rows
+from abplatform.analysis.results import PairedResults, Results
+from abplatform.analysis.wording import counted
+from abplatform.render import paired
+from abplatform.render.scorecard import (
+    SIMULATED,
+    VERDICTS,
+    ScoreRow,
+    method_note,
+    model_note,
+    rollout_note,
+    score_rows,
+)
 from abplatform.render.sections import Section, headlines, sections, verdict_sentence
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
@@ -33,8 +43,11 @@ def results_report(
             (f"{name}: ", "bold"), (verdict_sentence(variant), _STYLES[VERDICTS[variant.verdict][1]])
         )
         yield from map(Text, headlines(variant))
+        if results.offline and (offline := results.offline.treatments.get(name)):
+            yield Text(f"Offline{', simulated' * results.offline.simulated}: {offline.summary}")
         if results.last_event:
-            yield _scorecard(results, name, variant, all_metrics=all_metrics)
+            rows = (row for row in score_rows(results, variant) if all_metrics or row.role != "other")
+            yield _scorecard(results.control, name, rows)
             yield from sections_report(sections(results, variant, by, everything=all_metrics))
     problems = [check for check in results.health if not check.ok]
     yield from (Text(f"Health, {check.check}: {check.message}", "yellow") for check in problems)
@@ -57,18 +70,34 @@ def sections_report(parts: Iterable[Section], *, simulated: bool = False) -> Ite
         yield table if section.rows else Text()
 
 
-def _scorecard(results: Results, name: str, variant: VariantResult, *, all_metrics: bool) -> Table:
+def paired_report(results: PairedResults) -> Iterator[RenderableType]:
+    if results.simulated:
+        yield Text(SIMULATED, "yellow")
+    if results.bench:
+        yield Text(paired.extent(results))
+    for heading, part in paired.parts(results):
+        for name, variant in part.treatments.items():
+            yield Text(
+                f"\n{heading}: {name} against {part.control}, on {counted(variant.units, 'task')}", "bold"
+            )
+            yield Text(variant.summary, _STYLES[VERDICTS[variant.verdict][1]])
+            yield _scorecard(part.control, name, paired.score_rows(part, variant))
+            if not part.groups:
+                yield from sections_report(paired.sections(part, variant))
+    yield Text(paired.METHOD, "dim")
+
+
+def _scorecard(control: str, name: str, rows: Iterable[ScoreRow]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("Metric", overflow="fold")
-    for heading in (results.control, name, "Change"):
+    for heading in (control, name, "Change"):
         table.add_column(Text(heading), justify="right", overflow="fold")
     table.add_column("95% interval", overflow="fold")
     table.add_column("Reading", overflow="fold")
-    for row in score_rows(results, variant):
-        if all_metrics or row.role != "other":
-            label = Text(row.label, "bold" if row.role == "primary" else "")
-            readings = Text(", ").join(Text(words, _STYLES[tone]) for words, tone in row.readings)
-            table.add_row(label, *map(Text, (row.control, row.variant, row.change, row.interval)), readings)
+    for row in rows:
+        label = Text(row.label, "bold" if row.role == "primary" else "")
+        readings = Text(", ").join(Text(words, _STYLES[tone]) for words, tone in row.readings)
+        table.add_row(label, *map(Text, (row.control, row.variant, row.change, row.interval)), readings)
     return table
 
 

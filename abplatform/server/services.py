@@ -14,7 +14,7 @@ from abplatform.monitor import instruments
 from abplatform.render.view import View
 from abplatform.server.kept import Kept, Value
 from abplatform.server.memory import Catalogue, ExposureLog
-from abplatform.store import history
+from abplatform.store import benches, history
 from abplatform.store.database import Database
 from abplatform.store.ingest import Rejected, ingest, unknown_variant_rejections
 from abplatform.store.runs import find_run, latest_runs
@@ -72,6 +72,7 @@ class Services:
                 changes = (
                     data_version(connection, before=run.cutoff()),
                     unknown_variant_rejections(connection, run),
+                    benches.latest(connection, run),
                 )
             return changes, run.is_enrolling(clock.now()) and clock.now() // clock.MINUTE
 

@@ -228,6 +228,30 @@ imports = Table(
     Index("imports_by_content", "content"),
 )
 
+benches = Table(
+    "benches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("experiment"),
+    _required("run", Integer),
+    _required("fingerprint"),  # of all that must be the same for it to be resumed
+    _required("rules", Text),
+    _required("planned", Integer),
+    _required("simulated", Boolean),
+    _required("started_at", BigInteger),
+    _required("credits", Double),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    _key("bench", Integer),
+    _key("task"),
+    _key("variant"),
+    _key("repeat", Integer),
+    _required("outcome", Text),
+)
+
 keys = Table(
     "keys",
     metadata,

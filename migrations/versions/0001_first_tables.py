@@ -24,6 +24,7 @@ def upgrade() -> None:
     _create_alerts()
     _create_usage()
     _create_bookkeeping()
+    _create_benches()
     _create_access()
 
 
@@ -193,6 +194,29 @@ def _create_bookkeeping() -> None:
     )
     op.create_index("imports_by_content", "imports", ["content"])
     op.create_table("stray_users", key("experiment"), key("run", sa.Integer), key("user"))
+
+
+def _create_benches() -> None:
+    op.create_table(
+        "benches",
+        sa.Column("id", sa.Integer, primary_key=True),
+        required("experiment"),
+        required("run", sa.Integer),
+        required("fingerprint"),
+        required("rules", sa.Text),
+        required("planned", sa.Integer),
+        required("simulated", sa.Boolean),
+        required("started_at", sa.BigInteger),
+        required("credits", sa.Double),
+    )
+    op.create_table(
+        "trials",
+        key("bench", sa.Integer),
+        key("task"),
+        key("variant"),
+        key("repeat", sa.Integer),
+        required("outcome", sa.Text),
+    )
 
 
 def _create_access() -> None:

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from abplatform.config.dates import DateOrder
 from abplatform.config.metric import ATTRIBUTE_PREFIX
@@ -12,6 +12,7 @@ from abplatform.errors import InputError, quote, unknown
 from abplatform.events import EVENT_FIELDS, TOKEN_FIELDS
 from abplatform.telemetry.pricing import CREDITS_PER_DOLLAR
 from abplatform.telemetry.tables.sources import FileError, Table
+from abplatform.text import scalar_text
 
 CostUnit = Literal["credits", "usd", "requests"]
 DecimalMark = Literal["point", "comma"]
@@ -71,6 +72,13 @@ class Layout:
     cost_unit: CostUnit
     credits_per_unit: float
 
+    def is_chosen(self, cells: Sequence[Any]) -> bool:
+        return all(
+            (scalar_text(cells[position]) or str(cells[position] or "")).casefold()
+            in map(str.casefold, values)
+            for position, values in self.where.items()
+        )
+
 
 def plain(name: str) -> str:
     """A column's name without its letter case, spacing and punctuation."""
@@ -98,16 +106,32 @@ def lay_out(table: Table, options: ImportOptions) -> Layout:
             raise InputError("Map input_tokens or fresh_input_tokens, not both.")
         del fields["input_tokens" if "fresh_input_tokens" in settled else "fresh_input_tokens"]
 
-    constants = dict(options.constants)
-    if "user" not in fields and "user" not in constants:
+    if "user" not in fields and "user" not in options.constants:
         found = ", ".join(map(quote, table.columns[:30]))
         raise FileError(
             f"{table.path}: no column names the user. Pass --map user=COLUMN. Its columns: {found}."
         )
-    unit = options.cost_unit or _cost_unit(table, fields.get("credits"), was_mapped="credits" in settled)
+    return _layout(table, options, fields, signals)
+
+
+def lay_out_named(table: Table, options: ImportOptions) -> Layout:
+    """Only the columns that the options name, under any names. Just the cost can be a sum."""
+    fields = {
+        name: _positions(table, column) if name == "credits" else [_position(table, column)]
+        for name, column in options.columns.items()
+    }
+    return _layout(table, options, fields, {})
+
+
+def _layout(
+    table: Table, options: ImportOptions, fields: dict[str, list[int]], signals: dict[str, list[int]]
+) -> Layout:
+    unit = options.cost_unit or _cost_unit(
+        table, fields.get("credits"), was_mapped="credits" in options.columns
+    )
     rates = {"credits": 1.0, "usd": float(CREDITS_PER_DOLLAR), "requests": options.credits_per_request}
     where = {_position(table, column): values for column, values in options.where.items()}
-    return Layout(fields, constants, signals, where, unit, rates[unit])
+    return Layout(fields, dict(options.constants), signals, where, unit, rates[unit])
 
 
 def _recognised(table: Table, settled: set[str]) -> dict[str, int]:

@@ -64,7 +64,7 @@ def read_table(
         try:
             if row.fault:
                 raise InputError(row.fault)
-            if not reader.is_chosen(row.cells):
+            if not reading.layout.is_chosen(row.cells):
                 reading.filtered_rows += 1
                 continue
             events = reader.read(row.cells)

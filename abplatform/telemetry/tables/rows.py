@@ -70,13 +70,6 @@ class RowReader:
                 f"Pass --map credits=COLUMN or --signal NAME=COLUMN. Its columns: {found}."
             )
 
-    def is_chosen(self, cells: Sequence[Any]) -> bool:
-        return all(
-            (scalar_text(cells[position]) or str(cells[position] or "")).casefold()
-            in map(str.casefold, values)
-            for position, values in self._layout.where.items()
-        )
-
     def read(self, cells: Sequence[Any]) -> list[Event | Exposure]:
         label = next((cell for cell in cells if not is_blank(cell)), None)
         is_totals = isinstance(label, str) and _TOTALS_LABEL.fullmatch(label)

@@ -1,0 +1,133 @@
+"""Commands that compare variants on benchmark tasks."""
+
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abplatform.cli import context, options
+from abplatform.errors import InputError
+
+if TYPE_CHECKING:
+    from abplatform.analysis.results import PairedResults
+
+UNFINISHED = 3
+
+
+def compare(
+    paths: Annotated[
+        list[Path], typer.Argument(help="A table with a row for each run, or Harbor job folders.")
+    ],
+    control: Annotated[str, typer.Option(help="The variant that the others are compared with.")] = "control",
+    task: Annotated[str, typer.Option(metavar="COLUMN", help="What pairs the runs.")] = "task",
+    variant: Annotated[str | None, typer.Option(metavar="COLUMN", help="What tells the arms apart.")] = None,
+    cost: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A run's cost. A+B adds columns.")
+    ] = None,
+    success: Annotated[str | None, typer.Option(metavar="COLUMN", help="Whether it solved the task.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also compare each group by itself.")
+    ] = None,
+    trigger: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep to tasks where it is true.")
+    ] = None,
+    margin: Annotated[str, typer.Option(help="The relative loss of success that you accept.")] = "5%",
+    where: options.Where = None,
+    cost_unit: options.CostUnit = None,
+    credits_per_request: options.CreditsPerRequest = 4.0,
+    decimal: options.Decimal = None,
+    html: options.Html = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare variants that ran the same tasks."""
+    from abplatform.analysis import paired
+    from abplatform.config.fields import parse_percent
+    from abplatform.config.trials import Rules
+    from abplatform.offline import harbor
+    from abplatform.offline.table import open_runs, read_runs
+    from abplatform.telemetry.tables.layout import ImportOptions
+
+    jobs = harbor.open_jobs(paths) if all(path.is_dir() for path in paths) else None
+    if jobs:
+        variant, cost, success = (
+            variant or harbor.variant_column(jobs, control),
+            cost or "cost_usd",
+            success or "solved",
+        )
+    elif len(paths) > 1 or not cost:
+        raise InputError("Name one table and its --cost column, or folders of Harbor jobs.")
+    columns = {
+        "task": task,
+        "variant": variant or "variant",
+        "credits": cost,
+        "success": success,
+        "group": by,
+        "trigger": trigger,
+    }
+    how = ImportOptions(
+        columns={field: column for field, column in columns.items() if column},
+        where=options.pairs("--where", where),
+        cost_unit=cost_unit,
+        credits_per_request=credits_per_request,
+        decimal_mark=decimal,
+    )
+    runs = read_runs(jobs or open_runs(paths[0], how), how)
+    typer.echo("\n".join(runs.account), err=as_json)
+    rules = Rules(control=control, success_margin=parse_percent(margin))
+    _report(paired.compare(runs.trials, rules, by=by, trigger=trigger), paths[0].name, html, as_json)
+
+
+def bench(
+    key: options.Key,
+    command: Annotated[list[str], typer.Argument(help="After --, what runs the agent on one task.")],
+    tasks: Annotated[Path, typer.Option(help="The tasks file.")],
+    repeats: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each task under each variant.")] = 3,
+    jobs: Annotated[int, typer.Option(min=1, max=64, help="Runs at a time.")] = 1,
+    budget: Annotated[float | None, typer.Option(min=0, help="End once this many credits are spent.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an unfinished benchmark.")] = False,
+    trigger: Annotated[str | None, typer.Option(help="Keep to tasks that sent this signal.")] = None,
+    require_ship: Annotated[bool, typer.Option("--require-ship", help="Fail if inconclusive, too.")] = False,
+    logs: Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")] = None,
+    html: options.Html = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run every task under every variant, and compare. Exits with 1 on harm, and with 3 if unfinished."""
+    from abplatform.analysis.paired import of_bench
+    from abplatform.config.settings import load_settings
+    from abplatform.offline.bench import BenchPlan, run_bench
+    from abplatform.server.loopback import serving_on_loopback
+
+    plan = BenchPlan(key, load_settings().experiments, tasks, command, repeats, jobs, budget, not fresh, logs)
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # or agents would go on spending
+        signal.signal(ending, signal.default_int_handler)
+    with context.database() as database, context.progress_bar() as bar:
+        row = bar.add_task("Starting")
+
+        def progress(done: int, planned: int, credits: float) -> None:
+            words = f"{done:,} of {planned:,} runs, {credits:,.2f} credits"
+            bar.update(row, description=words, completed=done, total=planned)
+            if bar.disable:
+                typer.echo(words, err=True)
+
+        found, cut_short = run_bench(database, plan, serving_on_loopback, progress)
+    if results := of_bench(found, trigger=trigger):
+        _report(results, key, html, as_json)
+    if cut_short or not results:
+        typer.echo(cut_short, err=True)
+        raise typer.Exit(UNFINISHED)
+    passing = {"ship"} if require_ship else {"ship", "inconclusive"}
+    raise typer.Exit(0 if all(variant.verdict in passing for variant in results.treatments.values()) else 1)
+
+
+def _report(results: "PairedResults", title: str, html: Path | None, as_json: bool) -> None:
+    from abplatform.render.terminal import paired_report
+
+    if html:
+        from abplatform.render.downloads import paired_report as page
+
+        html.write_text(page(results, title), encoding="utf-8")
+    if as_json:
+        print(results.model_dump_json(indent=2))
+    else:
+        context.show(*paired_report(results))

@@ -1,0 +1,29 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from abplatform.errors import InputError, quote
+
+Pairs = list[str] | None
+Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
+Where = Annotated[Pairs, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that match.")]
+CostUnit = Annotated[
+    Literal["credits", "usd", "requests"] | None, typer.Option(help="By default, from the column's name.")
+]
+CreditsPerRequest = Annotated[float, typer.Option(min=0, help="What a premium request costs.")]
+Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="Settles 1.234 and 1,234.")]
+Html = Annotated[Path | None, typer.Option(help="Write a self-contained report to this file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def pairs(option: str, given: Pairs) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for text in given or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InputError(f"{option} {quote(text)}: write it as NAME=VALUE.")
+        found.setdefault(name, []).append(value)
+    return found

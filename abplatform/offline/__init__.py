@@ -1,0 +1,1 @@
+"""Benchmarks that come before users: paired comparisons, and running them."""

@@ -1,0 +1,117 @@
+"""The agent's tools, and the signals that show it going back for what it missed."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from background import Jobs
+from compression import compress_everything, compress_selectively
+
+from abplatform.client.session import Session
+
+COMMAND_SECONDS = 300
+MAX_OUTPUT_CHARACTERS = 200_000
+RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
+
+
+class Tools:
+    def __init__(self, folder: Path, saved_output: Path, session: Session) -> None:
+        self._folder, self._saved_output, self._session = folder.resolve(), saved_output.resolve(), session
+        self._since_the_last_edit: set[tuple[object, ...]] = set()
+        self._last_search = ("", Path())
+        self.jobs = Jobs(session)
+        for name in RECOVERIES:
+            session.signal(name, 0)  # a true zero, where silence would mean "not measured"
+
+    def view(self, path: str, first: int = 1, last: int | None = None) -> str:
+        file = (self._folder / path).resolve()
+        if file.is_relative_to(self._saved_output):
+            self._session.signal("output_reopened")
+        else:
+            self._note("exploration_repeated", self._inside(path), first, last)
+        lines = list(enumerate(file.read_text(encoding="utf-8").splitlines(), 1))[max(first - 1, 0) : last]
+        numbered = self._session.flag("view-line-numbers", {"line_numbers": True})["line_numbers"]
+        return _capped("\n".join(f"{number:6}\t{line}" if numbered else line for number, line in lines))
+
+    def edit(self, path: str, old: str, new: str) -> str:
+        file = self._inside(path)
+        text = file.read_bytes().decode() if old or file.exists() else ""
+        if (count := text.count(old)) != 1:
+            raise ValueError(f"the old text occurs {count} times in {path}, and must occur once")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.replace(old, new).encode())
+        self._since_the_last_edit.clear()
+        return f"Edited {path}."
+
+    def shell(self, command: str, background: bool = False) -> str:
+        self._note("command_rerun", command)
+        return self.jobs.start(lambda: self._run(command)) if background else self._run(command)
+
+    def search(self, pattern: str, path: str = ".") -> str:
+        (last_pattern, last_place), place = self._last_search, self._inside(path)
+        is_within = last_pattern and last_pattern in pattern and place.is_relative_to(last_place)
+        if is_within and self._last_search != (pattern, place):
+            self._session.signal("search_narrowed")
+        self._note("exploration_repeated", place, pattern)
+        self._last_search = (pattern, place)
+        return self._run(shlex.join(["grep", "-rnIE", "--exclude-dir=.git", "-e", pattern, "--", path]))
+
+    def read_job(self, job: str) -> str:
+        return self.jobs.read(job)
+
+    def _run(self, command: str) -> str:
+        # The model's commands get neither key.
+        environment = {
+            n: v for n, v in os.environ.items() if not n.startswith(("OPENAI_", "ABPLATFORM_", "OTEL_"))
+        }
+        try:
+            done = subprocess.run(
+                command,
+                shell=True,
+                cwd=self._folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=COMMAND_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return f"[timed out after {COMMAND_SECONDS} s]"
+        output = self._shortened(command, done.stdout.decode(errors="replace"))
+        return f"{_capped(output)}\n[exit status {done.returncode}]"
+
+    def _shortened(self, command: str, output: str) -> str:
+        shorter = {
+            "selective": compress_selectively(command, output),
+            "everything": compress_everything(output),
+        }
+        if all(text == output for text in shorter.values()):
+            return output
+        # Every arm asks for the flag and logs the trigger here, so that all are compared from one moment.
+        mode = self._session.flag("compress-output", "off")
+        self._session.signal("compression_would_fire")
+        if (shown := shorter.get(mode, output)) == output:
+            return output
+        original = self._saved_output / f"{os.urandom(4).hex()}.txt"
+        original.write_text(output, encoding="utf-8")
+        return f"{shown}\n[Shortened. View {original} for the original.]"
+
+    def _note(self, signal: str, *action: object) -> None:
+        if action in self._since_the_last_edit:
+            self._session.signal(signal)
+        self._since_the_last_edit.add(action)
+
+    def _inside(self, path: str) -> Path:
+        if not (file := (self._folder / path).resolve()).is_relative_to(self._folder):
+            raise ValueError(f"{path} is outside the working folder")
+        return file
+
+
+def _capped(text: str) -> str:
+    half = MAX_OUTPUT_CHARACTERS // 2
+    return (
+        text
+        if len(text) <= 2 * half
+        else f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    )
