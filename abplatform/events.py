@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    Tag,
     TypeAdapter,
     ValidationError,
     with_config,
@@ -19,7 +20,7 @@ from typing_extensions import TypedDict
 
 from abplatform import clock
 from abplatform.errors import InputError, quote, unknown
-from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, clean_text, scalar_text
+from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, MAX_TEXT_LENGTH, clean_text, scalar_text
 
 MAX_TOKENS = 10**12
 MAX_CREDITS = 10**9
@@ -151,9 +152,14 @@ def encode_attributes(attributes: object) -> str | None:
     return json.dumps(texts, ensure_ascii=False, sort_keys=True) if texts else None
 
 
-_Id = Annotated[str, PlainValidator(_required_text)]
-_Text = Annotated[str | None, PlainValidator(_optional_text)]
-_Tokens = Annotated[int | None, PlainValidator(_token_count)]
+# What needs no cleaning is checked without a call into Python. All else goes on to the validator.
+_PLAIN = "plain"
+_PlainText = Annotated[str, Field(strict=True, max_length=MAX_TEXT_LENGTH, pattern=r"^[!-~]+$"), Tag(_PLAIN)]
+_PlainCount = Annotated[int, Field(strict=True, ge=0, le=MAX_TOKENS), Tag(_PLAIN)]
+_IN_ORDER = Field(union_mode="left_to_right")
+_Id = Annotated[_PlainText | Annotated[str, PlainValidator(_required_text)], _IN_ORDER]
+_Text = Annotated[_PlainText | Annotated[str | None, PlainValidator(_optional_text)], _IN_ORDER]
+_Tokens = Annotated[_PlainCount | Annotated[int | None, PlainValidator(_token_count)], _IN_ORDER]
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -201,7 +207,8 @@ def parse_event(sent: object, *, now: int) -> Event | Exposure:
     try:
         fields: dict[str, Any] = _validate(sent)
     except ValidationError as error:
-        raise InputError("; ".join(map(_explain, error.errors()[:3]))) from None
+        problems = [problem for problem in error.errors() if problem["loc"][1:] != (_PLAIN,)]
+        raise InputError("; ".join(map(_explain, problems[:3]))) from None
     fields["time"] = time = clock.to_instant(fields["time"])
     if not EARLIEST_TIME <= time <= now + MAX_CLOCK_LEAD:
         when = "before the year 2000" if time < EARLIEST_TIME else "more than a day in the future"
@@ -247,6 +254,8 @@ def _require(fields: dict[str, Any], name: str) -> None:
 
 
 def _refuse(fields: dict[str, Any], names: frozenset[str], *, only_for: str) -> None:
+    if fields.keys().isdisjoint(names):
+        return
     for name in sorted(names.intersection(fields)):
         if fields.pop(name):
             raise InputError(f"{name}: belongs on the type {only_for}, not {fields['type']}")

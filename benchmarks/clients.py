@@ -81,6 +81,6 @@ if __name__ == "__main__":
     with workspace() as space:
         space.define("test", EXPERIMENT % ("old", "new"))
         space.define("agent", EXPERIMENT % ("{}", "{claude: {model: haiku}}"))
-        with space.serving() as address:
+        with space.serving() as (address, _):
             evaluation(space, address)
             start_up(space, address)

@@ -15,7 +15,8 @@ from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.verdict import decide
 from abplatform.config.metric import Metric
 from abplatform.config.run import Run
-from abplatform.store.totals import Ints, Items, Totals, load_totals
+from abplatform.store.loading import load_totals
+from abplatform.store.totals import Ints, Items, Totals
 from benchmarks.populations import DAYS, simulated_store
 
 TEAM = 48_000
@@ -45,7 +46,7 @@ def drawn(totals: Totals, users: int, seed: int) -> Totals:
             days.values[:, column] *= scale[days.unit]
     arrays = {
         name: getattr(totals, name)[chosen]
-        for name in ("exposed_at", "client_version", "in_two_variants", "history")
+        for name in ("exposed_at", "client_version", "in_two_variants", "history", "user_credits")
     }
     return replace(
         totals,

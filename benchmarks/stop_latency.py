@@ -50,7 +50,7 @@ def main() -> None:
         for key in keys:
             space.define(key, "{start: 2025-01-01, variants: [control, new], primary: credits_per_user_day}")
         with (
-            space.serving(settings) as url,
+            space.serving(settings) as (url, _),
             Client(url, space.key("client"), telemetry=False, startup_seconds=10) as client,
         ):
             for key in keys:

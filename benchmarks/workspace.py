@@ -5,16 +5,18 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from sqlalchemy import URL, NullPool, create_engine
 
 from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.store.access import Role, create_key
 from abplatform.store.apply import apply
-from abplatform.store.database import Database
+from abplatform.store.database import Database, parse_url
 from abplatform.store.opening import open_database
 from abplatform.store.runs import find_run
 
@@ -36,24 +38,42 @@ class Workspace:
     def key(self, role: Role) -> str:
         return create_key(self.database, os.urandom(4).hex(), role, now=clock.now())
 
+    def environment(self) -> dict[str, str]:
+        """For a command that has default settings, on this database."""
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("ABPLATFORM_")}
+        url = self.database.url.render_as_string(hide_password=False)
+        return inherited | {"ABPLATFORM_EXPERIMENTS": str(self.folder), "ABPLATFORM_DATABASE_URL": url}
+
     @contextmanager
-    def serving(self, settings: Mapping[str, str] = {}) -> Iterator[str]:
-        """Yields the URL of a server that has default settings but for those given."""
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith("ABPLATFORM_")
-        }
-        environment |= {"ABPLATFORM_EXPERIMENTS": str(self.folder), **settings}
-        command = [COMMAND, "serve", "--port", "0"]
+    def serving(self, settings: Mapping[str, str] = {}, workers: int = 1) -> Iterator[tuple[str, int]]:
+        """Yields a server's URL and process id."""
+        command = [COMMAND, "serve", "--port", "0", "--workers", str(workers)]
         with subprocess.Popen(
-            command, cwd=self.folder, env=environment, stdout=subprocess.PIPE, text=True
+            command,
+            cwd=self.folder,
+            env={**self.environment(), **settings},
+            stdout=subprocess.PIPE,
+            text=True,
         ) as server:
             try:
-                yield re.findall(r"http://\S+", next(iter(server.stdout or ())))[0]
+                yield re.findall(r"http://\S+", next(iter(server.stdout or ())))[0], server.pid
             finally:
                 server.terminate()
 
 
 @contextmanager
-def workspace() -> Iterator[Workspace]:
-    with TemporaryDirectory() as folder, open_database(f"sqlite:///{folder}/abplatform.db") as database:
-        yield Workspace(Path(folder), database)
+def workspace(postgres: str | None = None) -> Iterator[Workspace]:
+    """On SQLite, or in a new database of that PostgreSQL server."""
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        url = f"sqlite:///{folder}/abplatform.db"
+        if postgres:
+            server, name = parse_url(postgres), f"benchmark_{os.urandom(4).hex()}"
+            outside_a_transaction(server, f"CREATE DATABASE {name}")
+            stack.callback(outside_a_transaction, server, f"DROP DATABASE {name} WITH (FORCE)")
+            url = server.set(database=name).render_as_string(hide_password=False)
+        yield Workspace(Path(folder), stack.enter_context(open_database(url)))
+
+
+def outside_a_transaction(url: URL, statement: str) -> None:
+    with create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool).connect() as connection:
+        connection.exec_driver_sql(statement)

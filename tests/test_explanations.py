@@ -15,7 +15,7 @@ import abplatform
 from abplatform.simulation.agent import PRICE_FILE, Harness
 from abplatform.simulation.team import Team
 from abplatform.simulation.traffic import traffic
-from abplatform.stats.quantile import quantile_estimate
+from abplatform.stats.quantile import Ordered, quantile_estimate
 from abplatform.store.runs import latest_runs
 
 
@@ -206,7 +206,11 @@ def test_quantile_intervals_respect_that_one_users_sessions_are_alike():
             * np.where(in_variant[unit], 0.8, 1)
         )
         found = quantile_estimate(
-            values, unit, in_variant, level=0.5, share=0.5, boundary=1.96, units="users"
+            *(Ordered(values[arm[unit]], unit[arm[unit]]) for arm in (in_variant, ~in_variant)),
+            level=0.5,
+            share=0.5,
+            boundary=1.96,
+            units="users",
         )
         return not found.low <= -0.2 <= found.high
 

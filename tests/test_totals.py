@@ -6,11 +6,12 @@ from datetime import timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import delete
 from support import START, call, event, exposure, instant, on_both_databases
 
-from abplatform.store import schema, windows
-from abplatform.store.totals import load_totals
+from abplatform.store import windows
+from abplatform.store.deletion import forget
+from abplatform.store.loading import load_totals
+from abplatform.store.versions import user_versions
 
 DAY = 24 * 60
 USERS = ["a", "b", "é'\"%_"]
@@ -101,15 +102,10 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, unit):
     @settings(max_examples=40)
     @given(deliveries(), st.integers(1, 12), st.sampled_from([None, DAY + 3, 2 * DAY]))
     def check(sent, batch_size, cutoff_minute):
-        with lab.database.write() as connection:
-            for table in (
-                schema.events,
-                schema.exposures,
-                schema.user_days,
-                schema.session_spans,
-                schema.totals,
-            ):
-                connection.execute(delete(table))
+        with lab.database.read() as connection:
+            earlier = user_versions(connection)
+        for user in earlier:
+            forget(lab.database, user)
         cutoff = cutoff_minute and instant(cutoff_minute / 60)
         for start in range(0, len(sent), batch_size):
             batch = [dict(copy) for copy in sent[start : start + batch_size]]
@@ -128,8 +124,15 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, unit):
         ):
             if minute < end:
                 first.setdefault((user, session if unit == "session" else None), (minute, variant))
-        assert list(totals.variant) == [int(first[key][1] == "new") for key in sorted(first)]
-        for row, (user, session) in enumerate(sorted(first)):
+        units = [(user, session or None) for user, session in totals.units]
+        assert sorted(units) == sorted(first)
+        assert list(totals.variant) == [int(first[key][1] == "new") for key in units]
+        assert (
+            len(set(zip(totals.user, (user for user, _ in units), strict=True)))
+            == len(set(totals.user))
+            == len({user for user, _ in units})
+        )
+        for row, (user, session) in enumerate(units):
             own = [e for e in events if e["user"] == user]
             since = first[user, session][0]
             user_since = min(minute for key, (minute, _) in first.items() if key[0] == user)

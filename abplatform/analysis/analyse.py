@@ -28,9 +28,11 @@ from abplatform.config.run import Run
 from abplatform.errors import InputError, quote
 from abplatform.store import benches, shared_settings
 from abplatform.store.database import Database
+from abplatform.store.final_results import final_results_of
+from abplatform.store.loading import load_totals
 from abplatform.store.measures import CALLS
 from abplatform.store.runs import latest_runs
-from abplatform.store.totals import assignments, load_totals
+from abplatform.store.unit_rows import assignments
 
 ALWAYS_SHOWN = ("credits_per_user_day", "credits_per_active_hour")
 # The variant can change these, so a split by one shows where the money went and not what caused it.
@@ -49,6 +51,10 @@ def analyse(
         simulated = shared_settings.is_simulated(connection)
         bench = benches.latest(connection, run)
         offline = paired.of_bench(benches.load(connection, bench[0])) if bench else None
+        if final := final_results_of(connection, run):
+            return _as_kept(Results.model_validate_json(final), by, trigger).model_copy(
+                update={"state": run.state(now)}
+            )
         overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
         others = [(other, assignments(connection, other)) for other in overlapping]
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
@@ -126,6 +132,15 @@ def analyse(
         offline=offline,
         variants={plan.control: control, **{c.variant: variant_result(c) for c in comparisons}},
     )
+
+
+def _as_kept(results: Results, by: Sequence[str], trigger: str | None) -> Results:
+    kept = {*BREAKDOWNS, *(name for variant in results.treatments.values() for name in variant.splits)}
+    if trigger or not kept.issuperset(by):
+        raise InputError(
+            "Retention has deleted this run's events, so its results cannot be split in a new way."
+        )
+    return results
 
 
 def _may_interact(run: Run, other: Run) -> bool:

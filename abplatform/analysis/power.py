@@ -23,7 +23,7 @@ from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import Floats, Sample, single_look_boundary
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
-from abplatform.store.totals import load_totals
+from abplatform.store.loading import load_totals
 from abplatform.store.versions import span_of_days
 
 WEEKS = (1, 2, 4)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -21,9 +22,7 @@ UNKNOWN, OTHERS = "(not known)", "(all others)"
 def within_segments(comparison: Comparison, labels: Sequence[str | None]) -> dict[str, Comparison]:
     """The commonest first. A unit whose label is None is in no segment."""
     compared = comparison.snapshot.compared(comparison.variant)
-    counts = Counter(
-        label for label, counts in zip(labels, compared, strict=True) if counts and label is not None
-    )
+    counts = Counter(label for label in compress(labels, compared.tolist()) if label is not None)
     kept = dict(counts.most_common(MAX_SEGMENTS if len(counts) <= MAX_SEGMENTS else MAX_SEGMENTS - 1))
     names = [*kept, *[OTHERS] * (len(kept) < len(counts))]
     index = {name: n for n, name in enumerate(names)}

@@ -26,16 +26,18 @@ class Snapshot:
         self.control = run.plan.control
         self.units = f"{run.plan.unit}s"
         self.shares = planned_shares(run.plan, run.rollout)
-        self._among: Mask | None = None
+        self._arms = {name: totals.variant == index for index, name in enumerate(run.plan.variants)}
+        self._sums: dict[tuple[Measure, str], float] = {}
         self.last_event = int(totals.day_values[:, totals.columns[LAST_TIME]].max(initial=0)) or None
 
     def arm(self, variant: str) -> Mask:
-        mask: Mask = self.totals.variant == list(self.run.plan.variants).index(variant)
-        return mask if self._among is None else mask & self._among
+        mask: Mask = self._arms[variant]
+        return mask
 
     def within(self, units: Mask) -> "Snapshot":
         part = copy.copy(self)
-        part.margins, part._among = self.margins, units
+        part.margins, part._sums = self.margins, {}
+        part._arms = {name: arm & units for name, arm in self._arms.items()}
         return part
 
     def share_of(self, variant: str) -> float:
@@ -48,10 +50,12 @@ class Snapshot:
         return replace(sample, y=np.asarray(marked, dtype=float)[compared], x=x)
 
     def size(self, variant: str) -> int:
-        return int(self.arm(variant).sum())
+        return int(np.count_nonzero(self.arm(variant)))
 
     def total(self, measure: Measure, variant: str) -> float:
-        return float(self.totals.per_unit(measure)[self.arm(variant)].sum())
+        if (measure, variant) not in self._sums:
+            self._sums[measure, variant] = float((self.totals.per_unit(measure) * self.arm(variant)).sum())
+        return self._sums[measure, variant]
 
     @cached_property
     def enrolling_arms(self) -> list[str]:

@@ -7,7 +7,7 @@ from abplatform.analysis.results import Triggered
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.ratio import arms_differ
 from abplatform.store.database import Database
-from abplatform.store.totals import load_totals
+from abplatform.store.loading import load_totals
 
 BALANCE_ALPHA = 0.001
 

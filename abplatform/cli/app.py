@@ -2,7 +2,7 @@
 
 import typer
 
-from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving
+from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving, upkeep
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -30,3 +30,6 @@ app.command(context_settings={"allow_interspersed_args": False})(agents.run)
 app.command()(agents.setup)
 app.command(context_settings={"ignore_unknown_options": True})(agents.signal)  # a value can be -1
 app.add_typer(keys.app, name="keys")
+app.command()(upkeep.backup)
+app.command()(upkeep.restore)
+app.command()(upkeep.forget)

@@ -4,6 +4,8 @@ import getpass
 import sys
 from typing import TYPE_CHECKING
 
+from abplatform.errors import InputError
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.progress import Progress
@@ -11,11 +13,14 @@ if TYPE_CHECKING:
     from abplatform.store.database import Database
 
 
-def database() -> "Database":
+def database(*, must_exist: bool = False) -> "Database":
     from abplatform.config.settings import load_settings
+    from abplatform.store.database import is_missing_file
     from abplatform.store.opening import open_database
 
     settings = load_settings()
+    if must_exist and is_missing_file(settings.database_url):
+        raise InputError(f"{settings.database_url}: no such database. Set ABPLATFORM_DATABASE_URL.")
     return open_database(settings.database_url, settings.timezone)
 
 

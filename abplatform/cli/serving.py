@@ -1,9 +1,13 @@
 """Commands that run a server."""
 
+import atexit
 import logging
-import threading
+import os
+import shutil
+import signal
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Annotated
 
 import typer
@@ -19,14 +23,18 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 for any free one.")]
 
 
-def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
+def serve(
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that answer requests.")] = 1,
+) -> None:
     """Serve flags, ingest and the dashboard, and run the kill switch."""
+    _prepare_the_process()
     from abplatform.config.settings import load_settings
     from abplatform.server import serving
     from abplatform.server.sign_in import link_to
     from abplatform.store.access import link_for_first_start
 
-    _log_to_the_terminal()
     settings = load_settings()
     with serving.listen(host, port) as listener, context.database() as database:
         address = serving.address_of(listener)
@@ -38,12 +46,13 @@ def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
             else:
                 print(f"To sign in, run: abplatform keys link --url {address}", flush=True)
 
-        serving.serve(database, listener, settings, on_ready=announce)
+        serving.serve(database, listener, settings, workers=workers, on_ready=announce)
 
 
 def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
     """Try it on a simulated team, in a temporary database, and watch a harmful variant get stopped."""
     print("Simulating three weeks of a team that uses a coding agent ...", flush=True)
+    _prepare_the_process()
     from abplatform.config.settings import Settings
     from abplatform.server import serving
     from abplatform.server.sign_in import link_to
@@ -51,7 +60,6 @@ def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
     from abplatform.store.access import create_key, create_link
     from abplatform.store.opening import open_database
 
-    _log_to_the_terminal()
     with (
         serving.listen(host, port) as listener,
         TemporaryDirectory(prefix="abplatform-demo-") as directory,
@@ -70,13 +78,25 @@ def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
                 f"Watch {LIVE}: its days are replaying, and one variant does harm. Ctrl+C ends the demo.",
                 flush=True,
             )
-            threading.Thread(target=story.replay_until_stopped, daemon=True).start()
+
+        def replay() -> None:
+            story.replay_until_stopped()
+            signal.pause()
 
         # Built without the environment, so that no real receiver hears of simulated harm.
         settings = Settings.model_construct(experiments=Path(directory), check_seconds=DEMO_CHECK_SECONDS)
-        serving.serve(database, listener, settings, on_ready=announce)
+        serving.serve(
+            database, listener, settings, workers=1, on_ready=announce, beside={"simulated team": replay}
+        )
 
 
-def _log_to_the_terminal() -> None:
+def _prepare_the_process() -> None:
+    """Before the imports, which read these variables."""
+    if "prometheus_client" not in sys.modules:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters = mkdtemp(prefix="abplatform-metrics-")
+        atexit.register(shutil.rmtree, counters, ignore_errors=True)
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin, and take cores from the workers
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("abplatform").setLevel(logging.INFO)

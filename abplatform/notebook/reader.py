@@ -24,8 +24,8 @@ from abplatform.render.templates import fragment
 from abplatform.store import shared_settings
 from abplatform.store.database import Database, is_missing_file
 from abplatform.store.imports import import_table
+from abplatform.store.loading import load_totals
 from abplatform.store.runs import find_run, latest_runs, save_run
-from abplatform.store.totals import load_totals
 from abplatform.store.usage import Grouping, raw_events, usage
 from abplatform.telemetry.tables.layout import CostUnit, ImportOptions
 

@@ -39,7 +39,7 @@ class Stage:
     @contextmanager
     def set_for(self, variant: str, folder: Path) -> Iterator[tuple[Database, str]]:
         """The database, and a client key that only it knows."""
-        with Database(f"sqlite:///{shutil.copy(self._template, folder / 'run.db')}") as database:
+        with Database(Path(shutil.copy(self._template, folder / "run.db"))) as database:
             untargeted = self.run.plan.model_copy(update={"targeting": {}})
             with database.write() as connection:
                 save_run(connection, replace(self.run, plan=untargeted, starts_at=None, shipped=variant))

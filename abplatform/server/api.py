@@ -39,5 +39,5 @@ def get_results(
     run: Annotated[int | None, Query()] = None,
     by: Annotated[list[str] | None, Query(max_length=8)] = None,
 ) -> Response:
-    results = services.view(services.run(key, run), by=by or (), may_lag=False).value.results
+    results = services.current_view(key, run, by or ()).results
     return Response(results.model_dump_json(), media_type="application/json")

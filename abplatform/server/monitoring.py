@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Depends, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from abplatform import clock
 from abplatform.errors import UnavailableError
@@ -33,4 +33,4 @@ def get_metrics(services: Served) -> Response:
     instruments.last_pass.set((services.catalogue.heartbeat or 0) / clock.SECOND)
     with suppress(UnavailableError), services.database.read() as connection:
         instruments.waiting_deliveries.set(undelivered(connection, now=clock.now()))
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+    return Response(instruments.exposition(), media_type=CONTENT_TYPE_LATEST)

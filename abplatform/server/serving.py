@@ -1,25 +1,50 @@
-"""Listen, and run the application with its background work until told to stop."""
+"""The processes of `serve`: workers for HTTP, the monitor, and the analyst."""
 
+import gc
+import logging
+import os
 import signal
 import socket
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Listener
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
 
 import uvicorn
 
+from abplatform import clock
 from abplatform.config.settings import Settings
-from abplatform.errors import InputError
+from abplatform.errors import InputError, UnavailableError
 from abplatform.monitor.delivery import Courier
+from abplatform.monitor.file_watcher import FileWatcher
+from abplatform.monitor.kill_switch import KillSwitch
+from abplatform.monitor.retention import apply_retention
+from abplatform.server.analyst import Analyst
 from abplatform.server.app import create_app
-from abplatform.server.background import background_work
+from abplatform.server.background import repeat
+from abplatform.server.remote import Remote, answer_calls
 from abplatform.server.services import Services
+from abplatform.server.supervisor import Role, supervise
 from abplatform.store import shared_settings
 from abplatform.store.database import Database
+from abplatform.store.repricing import reprice
+
+MEMORY_SECONDS = 0.2
+FILE_SECONDS = DELIVERY_SECONDS = 0.5
+PAGE_SECONDS = 5
+RETENTION_SECONDS = 3600
+ANALYST_NICENESS = 10
+logger = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            (host, port), backlog=2048, family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except (OSError, TypeError) as error:
         raise InputError(
@@ -36,20 +61,84 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve(
-    database: Database, listener: socket.socket, settings: Settings, *, on_ready: Callable[[], None]
+    database: Database,
+    listener: socket.socket,
+    settings: Settings,
+    *,
+    workers: int,
+    on_ready: Callable[[], None],
+    beside: Mapping[str, Role] = {},
 ) -> None:
-    services, courier = Services(database, settings.check_seconds), Courier(database, settings)
+    courier, watcher = Courier(database, settings), FileWatcher(database, settings.experiments)
+    watcher.apply_changes()
     with database.write() as connection:
         shared_settings.write(connection, "address", address_of(listener))
+    with (
+        TemporaryDirectory(prefix="abplatform-") as folder,
+        Listener(f"{folder}/analyst", backlog=128) as calls,
+    ):
+        database.take_turns_by(Path(folder) / "turns")
+        work = partial(_work, database, listener, settings, cast(Analyst, Remote(str(calls.address))))
+        roles: dict[str, Role] = {f"worker {n + 1}": work for n in range(workers)}
+        roles |= {
+            "monitor": partial(_monitor, database, settings, watcher, courier),
+            "analyst": partial(_analyse, database, calls),
+        }
+
+        def started() -> None:
+            on_ready()
+            database.close()
+
+        database.close()
+        gc.freeze()  # or each process would copy the pages that the collector touches
+        supervise({**roles, **beside}, on_started=started)
+
+
+def _work(database: Database, listener: socket.socket, settings: Settings, analyst: Analyst) -> None:
+    gc.set_threshold(50_000)  # a batch makes thousands of objects, and none are in cycles
+    sys.setswitchinterval(0.001)  # so that flags do not wait long for a thread that checks events
+    services = Services(database, settings.check_seconds)
+    services.analyst = analyst
     # No access log: it would hold sign-in links and flags keys.
-    config = uvicorn.Config(
-        create_app(services), log_level="warning", access_log=False, timeout_graceful_shutdown=10
+    server = uvicorn.Server(
+        uvicorn.Config(
+            create_app(services), log_level="warning", access_log=False, timeout_graceful_shutdown=10
+        )
     )
-    server = uvicorn.Server(config)
     services.is_closing = lambda: server.should_exit
-    # Not an exception: one could be lost during start-up, and waiting exposures must still be written.
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, lambda *_: setattr(server, "should_exit", True))
-    with background_work(services, settings.experiments, courier):
-        on_ready()
-        server.run([listener])
+    # Not the default: waiting exposures must still be written.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+    repeat(services.catalogue.refresh, MEMORY_SECONDS)
+    repeat(services.exposures.flush, MEMORY_SECONDS)
+    server.run([listener])
+    with suppress(UnavailableError):
+        services.exposures.flush()
+
+
+def _monitor(database: Database, settings: Settings, watcher: FileWatcher, courier: Courier) -> None:
+    kill_switch = KillSwitch(database)
+
+    def check() -> None:
+        for finding in kill_switch.check():
+            if finding.kind != "fine" and finding.is_new:
+                logger.warning("%s: %s", finding.experiment, finding.message)
+
+    def retain(days: int) -> None:
+        if deleted := apply_retention(database, days, now=clock.now()):
+            logger.info("Retention deleted %d events.", deleted)
+
+    repeat(check, settings.check_seconds)
+    repeat(watcher.apply_changes, FILE_SECONDS)
+    repeat(partial(reprice, database), FILE_SECONDS)
+    for receiver in courier.receivers:
+        repeat(partial(courier.deliver_to, receiver), DELIVERY_SECONDS)
+    if settings.retention_days:
+        repeat(partial(retain, settings.retention_days), RETENTION_SECONDS)
+    signal.pause()
+
+
+def _analyse(database: Database, calls: Listener) -> None:
+    os.nice(ANALYST_NICENESS)
+    analyst = Analyst(database)
+    repeat(analyst.prepare_pages, PAGE_SECONDS)
+    answer_calls(calls, analyst)

@@ -85,7 +85,7 @@ def _typical_residuals(sample: Sample, theta: float) -> tuple[Floats, Floats]:
     if not sample.is_proportion and (rates > 0).any():
         cap = np.quantile(rates[rates > 0], TYPICAL_CAP_QUANTILE)
         rates = np.clip(rates, -cap, cap)
-    return residuals(rates, _history_percentiles(sample)[:, None]), rates
+    return residuals(rates, [_history_percentiles(sample)]), rates
 
 
 def _typical_z(sample: Sample, theta: float) -> float:

@@ -34,15 +34,14 @@ class RatioTest:
     def __init__(self, sample: Sample, *, trust_heavy_history: bool = True) -> None:
         self.sample = sample
         variant = sample.in_variant
-        # A unit's residual is linear in these three columns, so one regression serves every θ.
-        parts = np.column_stack([sample.y * variant, sample.y * ~variant, sample.x])
+        # A unit's residual is linear in these three rows, so one regression serves every θ.
+        parts = np.array([sample.y * variant, sample.y * ~variant, sample.x])
         covariates = _history_covariates(sample, trust_heavy_history)
         adjusted = residuals(parts, covariates) if sample.has_both_arms else 0 * parts
-        self._totals = parts.sum(axis=0)
-        self._sizes = (parts**2).sum(axis=0)
-        self._variant_sums = adjusted[variant].sum(axis=0)
-        self._variant_products = adjusted[variant].T @ adjusted[variant]
-        self._control_products = adjusted[~variant].T @ adjusted[~variant]
+        ours, theirs = adjusted * variant, adjusted * ~variant
+        self._totals, self._sizes = parts.sum(axis=1), np.einsum("ij,ij->i", parts, parts)
+        self._variant_sums = ours.sum(axis=1)
+        self._variant_products, self._control_products = ours @ ours.T, theirs @ theirs.T
 
     def z(self, theta: float) -> float:
         """Positive where the variant is above θ times the control."""
@@ -63,14 +62,11 @@ class RatioTest:
 
     def too_little_data(self, units: str = "units") -> str | None:
         sample = self.sample
-        arms = (sample.in_variant, ~sample.in_variant)
-        if any(np.count_nonzero(sample.y[arm] > 0) < MIN_UNITS or not sample.x[arm].any() for arm in arms):
+        if min(sample.count_in_arms(sample.y > 0)) < MIN_UNITS or not sample.has_both_arms:
             return f"needs {MIN_UNITS} {units} in each arm with a value above 0"
-        if sample.is_proportion and any(
-            np.count_nonzero((sample.y < sample.x)[arm]) < MIN_UNITS for arm in arms
-        ):
+        if sample.is_proportion and min(sample.count_in_arms(sample.y < sample.x)) < MIN_UNITS:
             return f"needs {MIN_UNITS} {units} in each arm with a rate below 100%"
-        if any(sample.y[arm].sum() <= 0 for arm in arms):
+        if min(self._totals[:2]) <= 0:
             return "a relative change needs a total above 0 in each arm"
         return None
 
@@ -97,7 +93,7 @@ def arms_differ(sample: Sample, alpha: float) -> bool:
     return abs(RatioTest(sample).z(1)) > boundary(alpha / 2, sample.information)
 
 
-def _history_covariates(sample: Sample, trust_heavy_history: bool) -> Floats:
+def _history_covariates(sample: Sample, trust_heavy_history: bool) -> list[Floats]:
     has_history = (sample.history_x > 0) | (sample.history_y != 0)
     # Uncapped, one absurd history would steer the whole regression.
     histories = [(values, _usual_cap(values)) for values in (sample.history_y, sample.history_x)]
@@ -106,9 +102,12 @@ def _history_covariates(sample: Sample, trust_heavy_history: bool) -> Floats:
         high_cap = np.partition(sizes, -HEAVIEST_SHARING_A_CAP)[-HEAVIEST_SHARING_A_CAP]
         histories += [(sample.history_y, high_cap)] * bool(high_cap > histories[0][1])
     capped = [sample.history_weight * np.clip(values, -cap, cap) for values, cap in histories]
-    return np.column_stack([has_history, *capped])
+    return [has_history.astype(float), *capped]
 
 
 def _usual_cap(history: Floats) -> float:
-    sizes = np.abs(history[history != 0])
-    return float(np.quantile(sizes, 0.99, method="lower")) if len(sizes) else 0.0
+    """The 99th percentile of the sizes that are not 0."""
+    if not (count := np.count_nonzero(history)):
+        return 0.0
+    place = len(history) - count + int(0.99 * (count - 1))
+    return float(np.partition(np.abs(history), place)[place])

@@ -1,6 +1,7 @@
 """The z statistic that every test shares, and the boundary that stays valid at any number of looks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from statistics import NormalDist
 from typing import Any, Self
@@ -35,13 +36,20 @@ class Sample:
     def only(self, keep: Mask) -> Self:
         if keep.all():
             return self
+        rows = np.flatnonzero(keep)
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        kept: dict[str, Any] = {name: v[keep] for name, v in columns.items() if isinstance(v, np.ndarray)}
+        kept: dict[str, Any] = {
+            name: v.take(rows) for name, v in columns.items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **kept)
+
+    def count_in_arms(self, which: Mask) -> tuple[int, int]:
+        in_variant = int(np.count_nonzero(which & self.in_variant))
+        return in_variant, int(np.count_nonzero(which)) - in_variant
 
     @property
     def has_both_arms(self) -> bool:
-        return bool(self.x[self.in_variant].any() and self.x[~self.in_variant].any())
+        return min(self.count_in_arms(self.x != 0)) > 0
 
     @property
     def information(self) -> float:
@@ -64,19 +72,19 @@ def z_score(
     return np.where(varies, total / np.sqrt(np.where(varies, variance, 1.0)), 0.0)
 
 
-def residuals(values: Floats, covariates: Floats) -> Floats:
-    """What least squares on a constant and the covariates leaves unexplained."""
-    if not len(values):
+def residuals(values: Floats, covariates: Sequence[NDArray[Any]]) -> Floats:
+    """What least squares on a constant and the covariates leaves unexplained, in each row of values."""
+    if not values.size:
         return values
-    design = np.ascontiguousarray(covariates.T, dtype=float)
-    design = design / np.maximum(np.abs(design).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    design = np.array(covariates, dtype=float)
+    design /= np.maximum(np.abs(design).max(axis=1, keepdims=True), np.finfo(float).tiny)
     design -= design.mean(axis=1, keepdims=True)
     # Through an orthonormal basis: where columns are nearly alike, an inverse turns rounding into evidence.
     sizes, directions = np.linalg.eigh(design @ design.T)
     varies = sizes > 1e-10 * max(sizes.max(), 1)
     basis = (directions[:, varies] / np.sqrt(sizes[varies])).T @ design
-    centred = values - values.mean(axis=0)
-    left: Floats = centred - basis.T @ (basis @ centred)
+    centred = values - values.mean(axis=-1, keepdims=True)
+    left: Floats = centred - (centred @ basis.T) @ basis
     return left
 
 

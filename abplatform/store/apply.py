@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from abplatform.config.changes import check_layer, edited, handed_over, new_run
+from abplatform.config.fields import PlacedError
 from abplatform.config.folder import Folder, find_definitions, read_experiment
 from abplatform.config.metric import METRICS, read_metrics
 from abplatform.config.prices import PRICES
@@ -17,6 +18,7 @@ from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError
 from abplatform.store import history, shared_settings
 from abplatform.store.database import Database
+from abplatform.store.final_results import final_results_of
 from abplatform.store.runs import has_exposures, latest_runs, save_run
 
 Note = Callable[[Run, str], None]
@@ -104,6 +106,9 @@ def _apply_experiment(
                 save_run(connection, handed_over(stored, run, now=now))
             return _save(connection, run, f"run {run.number} added ({run.state(now)})", note)
         run = edited(stored, run, has_exposures=has_exposures(connection, stored), now=now)
+        spans = [[each.starts_at, *map(each.cutoff, stored.plan.treatments)] for each in (stored, run)]
+        if spans[0] != spans[1] and final_results_of(connection, stored):
+            raise PlacedError("end: retention has deleted this run's events. Raise `run` to go on.", "end")
     before, after = _parts(stored), _parts(run)
     if changed := [_change(name, before[name], after[name]) for name in after if after[name] != before[name]]:
         return _save(connection, run, f"changed {', '.join(changed)} ({run.state(now)})", note)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from sqlalchemy import Connection, Select, and_, select
 
 from abplatform.config.run import Run
 from abplatform.events import Grain
-from abplatform.store import windows
+from abplatform.store import shared_settings, windows
 from abplatform.store.database import Database
-from abplatform.store.dialects import write_rows
+from abplatform.store.dialects import all_rows, write_rows
 from abplatform.store.measures import Measure
 from abplatform.store.schema import totals
 
@@ -42,6 +43,7 @@ class Cache:
         self, connection: Connection, run: Run, measures: Sequence[Measure], *, writes_to: Database | None
     ) -> None:
         self._connection, self._run, self._measures, self._database = connection, run, measures, writes_to
+        self._deletions = shared_settings.read(connection, "deletions")
         self._definition = int.from_bytes(
             blake2b(repr((CACHE_FORMAT, measures)).encode(), digest_size=7).digest()
         )
@@ -55,7 +57,7 @@ class Cache:
             *(totals.c[name] == wanted.c[name] for name in ("user", "session", "since", "until", "version")),
         )
         query = select(wanted, *(totals.c[name] for name in _PARTS)).outerjoin_from(wanted, totals, fresh)
-        rows = sorted(map(tuple, self._connection.execute(query)), key=lambda row: row[:3])
+        rows = sorted(all_rows(self._connection, query), key=itemgetter(0, 1, 2))
         stale = [index for index, row in enumerate(rows) if row[-1] is None]
         for start in range(0, len(stale), CHUNK_WINDOWS):
             chunk = stale[start : start + CHUNK_WINDOWS]
@@ -81,5 +83,9 @@ class Cache:
             ]
             replaced = ("version", "definition", *_PARTS)
             with self._database.write() as writer:
-                write_rows(writer, totals, cached, update=lambda new: {name: new[name] for name in replaced})
+                # Or a user who was forgotten meanwhile would come back.
+                if shared_settings.read(writer, "deletions") == self._deletions:
+                    write_rows(
+                        writer, totals, cached, update=lambda new: {name: new[name] for name in replaced}
+                    )
         return computed

@@ -1,5 +1,6 @@
 """Connections, transactions and migrations."""
 
+import fcntl
 import sqlite3
 import threading
 import time
@@ -18,20 +19,36 @@ from sqlalchemy import URL, Connection, create_engine, event, exc, func, make_ur
 from abplatform.errors import InputError, UnavailableError
 
 LOCK_WAIT_SECONDS = 30
+# So that a network that has gone silent ends in an error, and not in a request that hangs.
+_POSTGRES_WAITS = {
+    "connect_timeout": 10,
+    "tcp_user_timeout": 20_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+}
 _POSTGRES_LOCK = 0xAB_91A7
 
 
 class Database:
-    def __init__(self, url: str | None, *, read_only: bool = False) -> None:
-        """With no URL, a database in memory, for one thread."""
-        self.url = make_url("sqlite://") if url is None else parse_url(url)
+    def __init__(self, url: str | Path | None, *, read_only: bool = False) -> None:
+        """A path is a SQLite file. With None, a database in memory, for one thread."""
+        self.url = (
+            parse_url(url)
+            if isinstance(url, str)
+            else URL.create("sqlite", database=None if url is None else str(url))
+        )
         self.is_read_only = read_only
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # Threads queue here in turn, where SQLite's own lock would have them poll.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
-        wait = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else {"connect_timeout": 10}
+        self._turns: Path | None = None
+        wait = {"timeout": LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRES_WAITS
         self._engine = create_engine(
-            self.url, connect_args=wait, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+            self.url,
+            connect_args=wait,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            **({} if url is None else {"pool_use_lifo": True}),
         )
         event.listen(self._engine, "connect", _set_up_sqlite if self.is_sqlite else _set_up_postgres)
 
@@ -39,13 +56,24 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Call it before a fork too. The next query connects again."""
         self._engine.dispose()
+
+    def take_turns_by(self, file: Path) -> None:
+        """Processes that name the same file queue for SQLite in turn, so that none starves the others."""
+        self._turns = file if self.is_sqlite else None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """Every query inside sees the same moment."""
         with self._connect() as connection:
             if self.is_sqlite:
+                connection.exec_driver_sql(
+                    "PRAGMA temp_store = FILE"
+                )  # a large sort must not fill the memory
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
@@ -59,8 +87,10 @@ class Database:
         """
         if self.is_read_only:
             raise InputError(f"{self} was opened read-only.")
-        with self._writer, self._connect() as connection:
+        with self._writer, self._turn(), self._connect() as connection:
             if self.is_sqlite:
+                # Or a statement of many rows first copies each page that it changes to a file.
+                connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
@@ -89,15 +119,28 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
+    def erase_deleted(self) -> None:
+        """SQLite's log holds earlier copies of rows until it is emptied."""
+        if self.is_sqlite:
+            with self._connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def __str__(self) -> str:
         return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._turns.open("a") if self._turns else nullcontext() as file:
+            if file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except (exc.DatabaseError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.DatabaseError) as error:
             cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
             raise UnavailableError(f"{self}: {cause}") from error
 
@@ -135,10 +178,21 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
                 raise
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA wal_autocheckpoint = 30000")  # pages; a busy one is then copied back once
+    connection.execute("PRAGMA journal_size_limit = 200000000")
+    connection.execute("PRAGMA secure_delete = ON")
     connection.execute("PRAGMA cache_size = -32000")
 
 
 def _set_up_postgres(connection: Any, _: object) -> None:
     # Compiling the wide query of totals takes longer than running it.
     connection.execute("SET jit = off")
+    # An answer to a client promises that its events are on disk.
+    connection.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) "
+        "WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    # On Citus, one connection to each worker, with our settings, so a user's rows are read at one moment.
+    connection.execute("SET citus.propagate_set_commands = 'local'")
+    connection.execute("SET citus.max_adaptive_executor_pool_size = 1")
     connection.commit()

@@ -1,23 +1,30 @@
 """Which units an analysis covers and from when, and the spans of days to total for them."""
 
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Subquery, and_, case, func, literal, null, select
+from sqlalchemy import ColumnElement, Select, Subquery, and_, case, func, literal, null, select, true
 
 from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.store.schema import events, exposures, session_spans, user_days
 
+FOREVER = 2**62
 HISTORY = 14 * clock.DAY
+Among = Callable[[ColumnElement[str]], ColumnElement[bool]]  # which users to cover
 
 
-def exposure_rows(run: Run, until: int) -> Subquery:
+def exposure_rows(run: Run, until: int, among: Among = lambda _: true()) -> Subquery:
     """A row for each unit and each variant that it was seen in."""
     query = select(*(exposures.c[name] for name in ("user", "session", "time", "variant", "attributes")))
-    return query.filter_by(experiment=run.key, run=run.number).where(exposures.c.time < until).subquery()
+    return (
+        query.filter_by(experiment=run.key, run=run.number)
+        .where(exposures.c.time < until, among(exposures.c.user))
+        .subquery()
+    )
 
 
-def everyone_active(run: Run, until: int) -> Subquery:
+def everyone_active(run: Run, until: int, among: Among) -> Subquery:
     """The same, as if every unit had been exposed to the control at its first event. For planning."""
     unit = [events.c.user, events.c.session] if run.plan.unit == "session" else [events.c.user]
     session = events.c.session if run.plan.unit == "session" else literal("")
@@ -28,7 +35,9 @@ def everyone_active(run: Run, until: int) -> Subquery:
     )
     query = select(events.c.user, session.label("session"), *columns)
     return (
-        query.where(events.c.time >= run.starts_at, events.c.time < until, unit[-1].is_not(None))
+        query.where(
+            events.c.time >= run.starts_at, events.c.time < until, unit[-1].is_not(None), among(events.c.user)
+        )
         .group_by(*unit)
         .subquery()
     )

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection, and_, case, select
 
+from abplatform import clock
 from abplatform.config.prices import PRICES
 from abplatform.events import Event, Exposure
 from abplatform.store import schema, shared_settings
@@ -43,7 +44,8 @@ def write_usage(
         changed = changed + _merge_with_stored(connection, batch, book)
     newly_exposed = exposures if _write_exposures(connection, exposures, source) else ()
 
-    zone, arrivals = shared_settings.time_zone(connection), [(event.user, event.time) for event in changed]
+    zone = shared_settings.time_zone(connection)
+    arrivals = {(event.user, event.time - event.time % clock.QUARTER_HOUR) for event in changed}
     touch_days(connection, [(exposure.user, exposure.time) for exposure in newly_exposed], zone, arrivals)
     widen_sessions(connection, changed)
     note_reports(connection, changed)

@@ -17,7 +17,23 @@ TASK_OUTCOME = "a task's outcome"
 
 def note_reports(connection: Connection, events: Iterable[Event]) -> None:
     facts: set[tuple[str, str]] = set()
-    for event in events:
+    # One event stands for all that are like it.
+    kinds = {
+        (
+            e.type,
+            e.client,
+            e.name,
+            e.model,
+            e.ok,
+            e.input_tokens is None,
+            e.cache_read_tokens is None,
+            e.cache_write_tokens is None,
+            e.cache_write_1h_tokens is None,
+            e.output_tokens is None,
+        ): e
+        for e in events
+    }
+    for event in kinds.values():
         client = event.client or NO_CLIENT
         facts.add((event.type, client))
         if event.type == "signal":

@@ -162,6 +162,16 @@ user_days = Table(
     sqlite_with_rowid=False,
 )
 
+# The same for all of a user's days together, so that a reader finds what changed without reading every day.
+users = Table(
+    "users",
+    metadata,
+    _key("user"),
+    _required("version", BigInteger),
+    _required("received_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
 # Bounds on when a session had events, so that only those days are read for it.
 session_spans = Table(
     "session_spans",
@@ -226,6 +236,11 @@ imports = Table(
     _required("reading", Text),
     _required("at", BigInteger),
     Index("imports_by_content", "content"),
+)
+
+# The results of a finished run whose events retention has begun to delete.
+final_results = Table(
+    "final_results", metadata, _key("experiment"), _key("run", Integer), _required("results", Text)
 )
 
 benches = Table(

@@ -7,9 +7,10 @@ from sqlalchemy import Connection, Row, func, select
 
 from abplatform.config.run import Run
 from abplatform.store.database import Database
+from abplatform.store.loading import load_totals
 from abplatform.store.measure_sql import credits, is_call, total
 from abplatform.store.schema import events, session_spans
-from abplatform.store.totals import Unit, load_totals
+from abplatform.store.totals import Unit
 
 
 class DearSession(NamedTuple):

@@ -1,9 +1,10 @@
 """Values that every process on one database must agree on."""
 
+import json
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from abplatform.store import schema
 from abplatform.store.dialects import write_rows
@@ -15,17 +16,18 @@ Name = Literal[
     "prices",  # the last good price file, as JSON
     "priced_with",  # the prices that every stored call is known to reflect
     "revision",  # rises when a run, a stop or a key changes
+    "deletions",  # changes when versions are deleted, after which equal ones no longer mean equal data
+    "file_errors",  # why files could not be applied, as JSON
     "served",  # set at the server's first start
     "address",  # where a server last listened, for links in alerts
     "heartbeat",  # when the monitor last finished a pass
     "simulated",  # set where the data comes from the simulator
 ]
+_VALUE = select(schema.settings.c.value).where(schema.settings.c.name == bindparam("name"))
 
 
 def read(connection: Connection, name: Name, default: str = "") -> str:
-    value: str | None = connection.scalar(
-        select(schema.settings.c.value).where(schema.settings.c.name == name)
-    )
+    value: str | None = connection.scalar(_VALUE, {"name": name})
     return default if value is None else value
 
 
@@ -39,6 +41,11 @@ def time_zone(connection: Connection) -> ZoneInfo:
 
 def is_simulated(connection: Connection) -> bool:
     return bool(read(connection, "simulated"))
+
+
+def file_errors(connection: Connection) -> list[str]:
+    errors: list[str] = json.loads(read(connection, "file_errors", "[]"))
+    return errors
 
 
 def raise_revision(connection: Connection) -> None:

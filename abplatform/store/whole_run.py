@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 from abplatform.config.metric import Metric
 from abplatform.events import Grain
 from abplatform.store import windows
+from abplatform.store.entries import FOREVER
 from abplatform.store.measure_sql import credits, is_call, is_unpriced, is_usage
 from abplatform.store.measures import SESSIONS, UNITS, plan_ratios
 from abplatform.store.schema import events
@@ -19,7 +20,7 @@ def value_of(connection: Connection, metric: Metric) -> float | None:
     if unreported or (metric.uses_credits and spending(connection)[1]):
         return None
     users = connection.scalars(select(events.c.user).distinct())
-    asked = [windows.Window(user, "", 0, 2**62, Grain.DAILY) for user in users]
+    asked = [windows.Window(user, "", 0, FOREVER, Grain.DAILY) for user in users]
     measures = [numerator, denominator]
     sums = np.zeros(2)
     for found in windows.compute(connection, asked, [replace(m, in_sessions_only=False) for m in measures]):

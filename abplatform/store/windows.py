@@ -3,15 +3,29 @@
 import math
 import struct
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, ColumnElement, Connection, FromClause, Integer, and_, func, or_, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Integer,
+    Text,
+    and_,
+    case,
+    cast,
+    func,
+    or_,
+    select,
+)
 
-from abplatform.store.dialects import rows_as_table
+from abplatform.store.dialects import all_rows, rows_as_table
 from abplatform.store.measure_sql import aggregate, condition, credits, total
 from abplatform.store.measures import Measure
 from abplatform.store.schema import Label, events
@@ -58,7 +72,7 @@ def compute(
 
     values = np.zeros((len(windows), len(measures)), dtype="<f8")
     sums = select(asked.c.n, *(aggregate(connection, measure) for measure in measures))
-    if rows := [tuple(row) for row in connection.execute(sums.select_from(inside).group_by(asked.c.n))]:
+    if rows := all_rows(connection, sums.select_from(inside).group_by(asked.c.n)):
         found = np.nan_to_num(np.array(rows, dtype=float))
         values[found[:, 0].astype(int)] = found[:, 1:]
 
@@ -70,13 +84,14 @@ def compute(
                 .where(condition(connection, measure), events.c.duration_ms.is_not(None))
                 .order_by(asked.c.n, events.c.session, events.c.time.desc())
             )
-            for (n, _), group in groupby(connection.execute(spans), key=itemgetter(0, 1)):
-                values[n, column] += _covered_seconds((row.time, row.duration_ms) for row in group)
+            for (n, _), group in groupby(all_rows(connection, spans), key=itemgetter(0, 1)):
+                values[n, column] += _covered_seconds(row[2:] for row in group)
 
     details = zip(*_details(connection, asked.c.n, inside, len(windows)), strict=True)
     return [WindowTotals(row.tobytes(), *found) for row, found in zip(values, details, strict=True)]
 
 
+@lru_cache(maxsize=1024)
 def hash_of(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
 
@@ -85,32 +100,36 @@ def _details(
     connection: Connection, n: ColumnElement[int], inside: FromClause, count: int
 ) -> list[list[Any]]:
     """For each window, the other fields of WindowTotals."""
-    sessions, models, seconds = ([bytearray() for _ in range(count)] for _ in range(3))
+    sessions, seconds = ([bytearray() for _ in range(count)] for _ in range(2))
+    by_model: list[dict[str, list[float]]] = [{} for _ in range(count)]
     firsts, versions = [(math.inf, "\t")] * count, [""] * count
     # Reported credits are shared among the kinds of token as the list price would be.
     kinds = (total(credits * events.c[f"{kind}_share"]) for kind in TOKEN_KINDS)
     groups = (n, events.c.user, events.c.session, events.c.model, events.c.surface, events.c.client)
+    durations = func.aggregate_strings(cast(case((events.c.type == "task", events.c.duration_ms)), Text), " ")
     query = select(
-        *groups, func.min(events.c.time), func.max(events.c.client_version), total(credits), *kinds
+        *groups, func.min(events.c.time), func.max(events.c.client_version), durations, total(credits), *kinds
     )
-    for index, user, session, model, surface, client, time, version, *costs in connection.execute(
-        query.select_from(inside).group_by(*groups)
+    for index, user, session, model, surface, client, time, version, tasks, *costs in all_rows(
+        connection, query.select_from(inside).group_by(*groups)
     ):
+        if tasks:
+            seconds[index] += b"".join([struct.pack("<f", float(ms) / 1000) for ms in tasks.split()])
         if session is not None:
             sessions[index] += struct.pack("<Qd", hash_of(f"{user}\t{session}"), costs[0] or 0)
         if costs[0]:
-            models[index] += struct.pack("<Q5d", hash_of(model or ""), *(cost or 0 for cost in costs))
+            before = by_model[index].get(model or "", [0.0] * len(costs))
+            by_model[index][model or ""] = [
+                old + (cost or 0) for old, cost in zip(before, costs, strict=True)
+            ]
         if surface or client:
             firsts[index] = min(firsts[index], (time, f"{surface or ''}\t{client or ''}"))
         if version:
             versions[index] = max(versions[index], f"{client or ''} {version}".strip())
-    tasks = (
-        select(n, events.c.duration_ms)
-        .select_from(inside)
-        .where(events.c.type == "task", events.c.duration_ms.is_not(None))
-    )
-    for index, duration_ms in connection.execute(tasks):
-        seconds[index] += struct.pack("<f", duration_ms / 1000)
+    models = [
+        b"".join(struct.pack("<Q5d", hash_of(name), *costs) for name, costs in each.items())
+        for each in by_model
+    ]
     labels = [
         f"{first}\t{version}" if first != "\t" or version else ""
         for (_, first), version in zip(firsts, versions, strict=True)
@@ -118,7 +137,7 @@ def _details(
     return [*(list(map(bytes, packed)) for packed in (sessions, models, seconds)), labels]
 
 
-def _covered_seconds(latest_first: Iterable[tuple[int, float]]) -> float:
+def _covered_seconds(latest_first: Iterable[Sequence[Any]]) -> float:
     covered, covered_from = 0, None
     for end, duration_ms in latest_first:
         start = end - round(duration_ms * 1000)

@@ -26,9 +26,11 @@ def upgrade() -> None:
     _create_bookkeeping()
     _create_benches()
     _create_access()
+    _distribute_on_citus()
 
 
 def _create_plans() -> None:
+    op.create_table("final_results", key("experiment"), key("run", sa.Integer), required("results", sa.Text))
     op.create_table("settings", key("name"), required("value", sa.Text))
     op.create_table(
         "runs",
@@ -148,6 +150,13 @@ def _create_bookkeeping() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "users",
+        key("user"),
+        required("version", sa.BigInteger),
+        required("received_at", sa.BigInteger),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "session_spans",
         key("user"),
         key("session"),
@@ -235,3 +244,14 @@ def _create_access() -> None:
         sa.Column("key_digest", Label),
         required("expires_at", sa.BigInteger),
     )
+
+
+def _distribute_on_citus() -> None:
+    """By user, and all alike, so that each join stays on one worker. Small tables stay local."""
+    connection = op.get_bind()
+    has_citus = sa.text("SELECT 1 FROM pg_extension WHERE extname = 'citus'")
+    if connection.dialect.name != "postgresql" or not connection.scalar(has_citus):
+        return
+    distribute = sa.text("SELECT create_distributed_table(:name, 'user', colocate_with => :beside)")
+    for name in ("events", "exposures", "users", "user_days", "session_spans", "session_links", "totals"):
+        connection.execute(distribute, {"name": name, "beside": "none" if name == "events" else "events"})

@@ -9,15 +9,15 @@ from fastapi.responses import RedirectResponse
 
 from abplatform import clock
 from abplatform.errors import InputError, NotFoundError, unknown
-from abplatform.render import downloads, overview
+from abplatform.render import downloads
 from abplatform.server.auth import may_stop
 from abplatform.server.bodies import read_form
 from abplatform.server.services import Served
 from abplatform.server.templates import download, page
-from abplatform.store import history
+from abplatform.store import history, shared_settings
 from abplatform.store.access import Key
 from abplatform.store.reports import last_heard_from
-from abplatform.store.runs import latest_runs, load_runs
+from abplatform.store.runs import load_runs
 from abplatform.store.stops import WHAT_USERS_GET, stop_by_hand
 
 router = APIRouter()
@@ -28,10 +28,8 @@ def experiment_list(
     request: Request, services: Served, show: str = "", q: str = "", metric: str = "credits_per_user_day"
 ) -> Response:
     with services.database.read() as connection:
-        runs, heard = latest_runs(connection), last_heard_from(connection)
-    everything = [services.view(run).value.results for run in runs.values()]
-    rows = overview.listed(everything, show=show, words=q, now=clock.now())
-    shown = [row.results for row in rows]
+        heard, file_errors = last_heard_from(connection), shared_settings.file_errors(connection)
+    everything, rows, chart = services.analyst.overview(show=show, words=q, metric=metric)
     return page(
         request,
         "list.html",
@@ -39,8 +37,8 @@ def experiment_list(
         total=len(everything),
         filters={"show": show, "q": q, "metric": metric},
         metrics={name: info.label for results in everything for name, info in results.metrics.items()},
-        chart=overview.side_by_side_json(shown, metric),
-        file_errors=services.file_errors,
+        chart=chart,
+        file_errors=file_errors,
         address=str(request.base_url).rstrip("/"),
         last_heard=max(heard.values(), default=None),
     )
@@ -51,7 +49,7 @@ def experiment_page(
     request: Request, key: str, services: Served, run: int | None = None, variant: str = "", by: str = ""
 ) -> Response:
     found = services.run(key, run)
-    view = services.view(found, by=[by] if by else [])
+    view = services.analyst.view(found, by=[by] if by else [])
     results = view.value.results
     if variant and variant not in results.treatments:
         raise NotFoundError(unknown("variant", variant, results.treatments))
@@ -83,13 +81,13 @@ def experiment_page(
 
 @router.get("/experiments/{key}/scorecard.csv")
 def scorecard_download(key: str, services: Served, run: int | None = None) -> Response:
-    results = services.view(services.run(key, run), may_lag=False).value.results
+    results = services.current_view(key, run).results
     return download(downloads.scorecard_csv(results), f"{key}-run-{results.run}.csv", "text/csv")
 
 
 @router.get("/experiments/{key}/report.html")
 def report_download(key: str, services: Served, run: int | None = None) -> Response:
-    view = services.view(services.run(key, run), may_lag=False).value
+    view = services.current_view(key, run)
     return download(
         downloads.report(view, now=clock.now()), f"{key}-run-{view.results.run}.html", "text/html"
     )

@@ -7,7 +7,7 @@ from abplatform.flags.serving import serve
 from abplatform.render.alerts import delivery_state
 from abplatform.server.services import Served
 from abplatform.server.templates import page
-from abplatform.store import history
+from abplatform.store import history, shared_settings
 from abplatform.store.alerts import recent_alerts
 from abplatform.store.ingest import all_rejections
 from abplatform.store.reports import last_heard_from, types_by_client
@@ -48,6 +48,7 @@ def status_page(
             types_by_client(connection),
             last_heard_from(connection),
         )
+        file_errors = shared_settings.file_errors(connection)
     pairs = (pair.partition("=") for pair in context.split(","))
     attributes = {name.strip(): value.strip() for name, _, value in pairs} | {"user": user}
     flags = services.catalogue.flags.values() if user else ()
@@ -58,7 +59,7 @@ def status_page(
         heartbeat=services.catalogue.heartbeat,
         clients=[(name, kinds, heard.get(name)) for name, kinds in types.items()],
         rejections=rejections,
-        file_errors=services.file_errors,
+        file_errors=file_errors,
         asked={"user": user, "session": session, "context": context},
         answers={flag.key: serve(flag, user, session or None, attributes, clock.now())[0] for flag in flags},
     )

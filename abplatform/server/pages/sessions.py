@@ -7,7 +7,7 @@ from abplatform.render import downloads, usage_figures
 from abplatform.server.services import Served
 from abplatform.server.templates import download, page
 from abplatform.store import shared_settings
-from abplatform.store.sessions import DearSession, dearest_sessions, timeline
+from abplatform.store.sessions import DearSession, timeline
 from abplatform.text import clean_text
 
 SESSIONS_SHOWN = 10
@@ -18,12 +18,7 @@ router = APIRouter()
 
 def _dearest(services: Served, key: str, run: int | None) -> tuple[int, dict[str, list[DearSession]]]:
     found = services.run(key, run)
-    kept = services.keep(
-        ("sessions", key, found.number),
-        lambda: dearest_sessions(services.database, found, SESSIONS_SHOWN),
-        plan=found,
-    )
-    return found.number, kept.value
+    return found.number, services.analyst.dearest_sessions(found, SESSIONS_SHOWN)
 
 
 @router.get("/experiments/{key}/sessions")

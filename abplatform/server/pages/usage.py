@@ -1,40 +1,24 @@
 """Usage over time and the planner, which both work before any experiment exists."""
 
-from datetime import timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from abplatform import clock
-from abplatform.analysis.power import power
 from abplatform.config.fields import parse_percent
 from abplatform.config.metric import builtin_metrics
 from abplatform.errors import InputError
 from abplatform.render import downloads, usage_figures
 from abplatform.server.services import Served
 from abplatform.server.templates import download, page
-from abplatform.store.usage import Usage, usage
-from abplatform.store.versions import span_of_days
 
 Days = Annotated[int, Query(ge=1, le=3660)]
 router = APIRouter()
 
 
-def _by_day(services: Served, days: int) -> list[Usage]:
-    """The last days that have any usage, however long ago they were."""
-
-    def compute() -> list[Usage]:
-        with services.database.read() as connection:
-            last = clock.to_datetime(max(span_of_days(connection)[1] - 1, 0), services.catalogue.zone).date()
-            return usage(connection, "day", since=last - timedelta(days=days - 1))
-
-    return services.keep(("usage", days), compute).value
-
-
 @router.get("/usage")
 def usage_page(request: Request, services: Served, days: Days = 30) -> Response:
-    rows = _by_day(services, days)
+    rows = services.analyst.usage_by_day(days)
     charts = {
         per: usage_figures.cost_per(per, rows, simulated=services.catalogue.simulated)
         for per in ("user_days", "active_hours")
@@ -50,7 +34,7 @@ def usage_page(request: Request, services: Served, days: Days = 30) -> Response:
 
 @router.get("/usage.{form}")
 def usage_download(form: Literal["csv", "json"], services: Served, days: Days = 30) -> Response:
-    rows, simulated = _by_day(services, days), services.catalogue.simulated
+    rows, simulated = services.analyst.usage_by_day(days), services.catalogue.simulated
     if form == "json":
         return JSONResponse({"simulated": simulated, "days": rows})
     return download(downloads.as_csv(rows, simulated=simulated), "usage.csv", "text/csv")
@@ -60,16 +44,12 @@ def usage_download(form: Literal["csv", "json"], services: Served, days: Days = 
 def planner_page(
     request: Request, services: Served, effect: str = "", share: str = "50", metric: str = ""
 ) -> Response:
-    """Splitting the history takes seconds, so it waits to be asked, and its answer stands for an hour."""
+    """Splitting the history takes seconds, so it waits to be asked."""
     found, problem = None, None
     try:
         if effect:
             size, split = (parse_percent(text.removesuffix("%") + "%") for text in (effect, share))
-            found = services.keep(
-                ("power", size, split, metric),
-                lambda: power(services.database, metric=metric or None, effect=size, share=split),
-                data=lambda: clock.now() // clock.HOUR,
-            ).value
+            found = services.analyst.power(metric or None, size, split)
     except InputError as error:
         problem = str(error)
     asked = {"effect": effect or "10", "share": share, "metric": metric}

@@ -1,0 +1,38 @@
+"""Delete old events, but never the results that came from them, nor what an unfinished run needs."""
+
+from abplatform import clock
+from abplatform.analysis.analyse import analyse
+from abplatform.config.run import Run
+from abplatform.store import shared_settings
+from abplatform.store.database import Database
+from abplatform.store.deletion import delete_before
+from abplatform.store.entries import FOREVER, HISTORY
+from abplatform.store.final_results import final_results_of, keep_final_results
+from abplatform.store.runs import load_runs
+
+LATE_EVENTS_COME_WITHIN = 7 * clock.DAY
+
+
+def apply_retention(database: Database, days: int, *, now: int) -> int:
+    """Returns how many events were deleted."""
+    with database.read() as connection:
+        zone = shared_settings.time_zone(connection)
+        runs = [run for all_runs in load_runs(connection).values() for run in all_runs if run.starts_at]
+        open_runs = [run for run in runs if not final_results_of(connection, run)]
+    unfinished = [run for run in open_runs if _last_cutoff(run) > now - LATE_EVENTS_COME_WITHIN]
+    midnight = clock.day_around(min([now - days * clock.DAY, *map(_first_needed, unfinished)]), zone)[0]
+    for run in open_runs:
+        if _first_needed(run) < midnight:
+            results = analyse(database, run, now=now).model_dump_json()
+            with database.write(alone=True) as connection:
+                keep_final_results(connection, run, results)
+    # Later exposures stay, for the test of whether a run that overlapped interacts.
+    return delete_before(database, midnight, [run for run in runs if _last_cutoff(run) < midnight])
+
+
+def _first_needed(run: Run) -> int:
+    return (run.starts_at or 0) - HISTORY
+
+
+def _last_cutoff(run: Run) -> int:
+    return max(run.cutoff(variant) or FOREVER for variant in run.plan.treatments)

@@ -1,0 +1,109 @@
+"""Load a run's totals. A process holds them, and reads again only the users whose version has changed."""
+
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from abplatform import clock
+from abplatform.config.run import Run
+from abplatform.errors import InputError
+from abplatform.store import entries, shared_settings, windows
+from abplatform.store.cache import Cache
+from abplatform.store.database import Database
+from abplatform.store.dialects import is_among, join_by_keys
+from abplatform.store.final_results import final_results_of
+from abplatform.store.ingest import unknown_variant_rejections
+from abplatform.store.measures import ALWAYS_MEASURED, calls_on_intended_models, plan_ratios
+from abplatform.store.reports import models_seen
+from abplatform.store.totals import Totals, UnitRows, spliced
+from abplatform.store.unit_rows import read_unit_rows
+from abplatform.store.versions import last_received, user_versions
+
+CHUNK_USERS = 2500
+HELD_FOR = 5 * clock.MINUTE
+
+
+class _Held(NamedTuple):
+    run: Run
+    meaning: object  # all that its rows depend on, but for the users' data
+    versions: dict[str, int]
+    rows: UnitRows
+    used_at: int
+
+
+# By experiment, run, cutoff and trigger.
+_held: WeakKeyDictionary[Database, dict[tuple[object, ...], _Held]] = WeakKeyDictionary()
+
+
+def load_totals(
+    database: Database, run: Run, cutoff: int | None, *, trigger: str | None = None, of_everyone: bool = False
+) -> Totals:
+    """With a `trigger`, only units that sent that signal, from then on. `of_everyone` needs no exposures."""
+    until, key = cutoff or entries.FOREVER, (run.key, run.number, cutoff, trigger)
+    may_hold = not of_everyone and cutoff in map(run.cutoff, run.plan.variants)
+    with database.read() as connection:
+        if not of_everyone and final_results_of(connection, run):
+            raise InputError(
+                f"Retention has deleted the events of {run.key}, run {run.number}. Its final results remain."
+            )
+        ratios, on_intended_model = (
+            plan_ratios(connection, run.metrics),
+            calls_on_intended_models(connection, run),
+        )
+        used = (measure for ratio in ratios.values() if not ratio.unreported for measure in ratio[:2])
+        measures = list(dict.fromkeys((*ALWAYS_MEASURED, *used, *on_intended_model.values())))
+        columns = {measure: n for n, measure in enumerate(measures)}
+        cache = Cache(
+            connection, run, measures, writes_to=None if of_everyone or database.is_read_only else database
+        )
+
+        meaning = (
+            measures,
+            run.plan.unit,
+            list(run.plan.variants),
+            shared_settings.read(connection, "deletions"),
+        )
+        held = _still_held(database, run).get(key) if may_hold else None
+        known = held.versions if held and held.meaning == meaning else {}
+        versions = user_versions(connection)
+        changed = {user for user, _ in versions.items() - known.items()}
+        parts = []
+        if held and known:
+            parts.append(
+                (held.rows, np.array([user not in changed for user, _ in held.rows.units], dtype=bool))
+            )
+        join_by_keys(connection)
+        in_order = sorted(changed)
+        for start in range(0, len(in_order) or int(not parts), CHUNK_USERS):
+            among = partial(is_among, connection, values=in_order[start : start + CHUNK_USERS])
+            exposed = (entries.everyone_active if of_everyone else entries.exposure_rows)(run, until, among)
+            part = read_unit_rows(connection, cache, run, exposed, columns, until=until, trigger=trigger)
+            parts.append((part, np.ones(len(part.units), dtype=bool)))
+        strays, received = unknown_variant_rejections(connection, run), last_received(connection)
+        model_names = {windows.hash_of(name): name for name in models_seen(connection)}
+    rows = spliced(parts) if changed else parts[0][0]
+    if may_hold:
+        _held[database][key] = _Held(run, meaning, versions, rows, clock.now())
+    return Totals(
+        **vars(rows),
+        ratios=ratios,
+        on_intended_model=on_intended_model,
+        columns=columns,
+        strays=strays,
+        last_received=received,
+        model_names=model_names,
+    )
+
+
+def _still_held(database: Database, wanted: Run) -> dict[tuple[object, ...], _Held]:
+    """Of runs that are over, only the one in hand is kept: there is no end to their number."""
+    now = clock.now()
+    _held[database] = kept = {
+        key: held
+        for key, held in _held.get(database, {}).copy().items()
+        if key[:2] == (wanted.key, wanted.number)
+        or (held.run.state(now) == "running" and now - held.used_at < HELD_FOR)
+    }
+    return kept

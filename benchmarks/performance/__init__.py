@@ -1,0 +1,1 @@
+"""Speed and memory at scale, each figure beside its baseline."""
