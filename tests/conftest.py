@@ -1,23 +1,20 @@
 import os
 import shutil
 import sys
-import uuid
 from types import SimpleNamespace
 
 import pytest
+from databases import POSTGRES_URL, new_database
 from hypothesis import HealthCheck, settings
-from sqlalchemy import create_engine
 from support import Lab, Server
 
 from abplatform.cli import main
-from abplatform.store.database import parse_url
 from abplatform.store.opening import open_database
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-POSTGRES_URL = os.environ.get("ABPLATFORM_TEST_POSTGRES_URL")
 
 
 @pytest.fixture(autouse=True)
@@ -38,13 +35,8 @@ def url(request, tmp_path):
         return
     if not POSTGRES_URL:
         pytest.skip("needs PostgreSQL: set ABPLATFORM_TEST_POSTGRES_URL")
-    name = f"test_{uuid.uuid4().hex}"
-    engine = create_engine(parse_url(POSTGRES_URL), isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield engine.url.set(database=name).render_as_string(hide_password=False)
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
-    engine.dispose()
+    with new_database(POSTGRES_URL) as made:
+        yield made
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from forked import Forked
 
 from abplatform import clock
 from abplatform.analysis.analyse import analyse
@@ -177,12 +178,16 @@ class Lab:
 
 
 class Server:
-    def __init__(self, directory, command="serve", program=(sys.executable, "-m", "abplatform"), port=0):
-        self._log = directory / f"server-{next(_ids)}.log"
+    def __init__(self, directory, command="serve", program=None, port=0, options=()):
+        self._log, arguments = (
+            directory / f"server-{next(_ids)}.log",
+            [command, "--port", str(port), *options],
+        )
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*program, command, "--port", str(port)], cwd=directory, stdout=log, stderr=log
-            )
+            if program:
+                self.process = subprocess.Popen([*program, *arguments], cwd=directory, stdout=log, stderr=log)
+            else:
+                self.process = Forked(arguments, cwd=directory, log=self._log)
 
     def __enter__(self):
         try:
@@ -204,6 +209,11 @@ class Server:
     @property
     def output(self):
         return self._log.read_text()
+
+    @property
+    def children(self):
+        pid = self.process.pid
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
     @property
     def link(self):

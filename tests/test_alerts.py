@@ -1,13 +1,12 @@
 import json
 import signal
-import subprocess
-import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 import requests
 from fastapi.testclient import TestClient
+from forked import Forked
 from prometheus_client.parser import text_string_to_metric_families
 from receiver import SECRET, Receiver
 from standardwebhooks import Webhook
@@ -142,12 +141,11 @@ def test_several_servers_stop_once_and_alert_once(lab, webhook, monkeypatch):
 
 
 KILLED_AT_A_STEP = """
-import itertools, os, signal, sys
+import itertools, os, signal
 from sqlalchemy import Engine, event
-from abplatform.cli import main
 from abplatform.monitor import delivery, kill_switch
 
-steps, fatal, armed = itertools.count(), int(sys.argv[1]), []
+steps, fatal, armed = itertools.count(), FATAL_STEP, []
 def step(*_):
     if armed and next(steps) == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -156,8 +154,6 @@ kill_switch._act_on = lambda *given: (armed.append(1), step(), act(*given))[2]
 delivery._send = lambda *given: (step(), send(*given), step())[1]
 event.listen(Engine, "commit", step)
 event.listen(Engine, "after_cursor_execute", lambda _, __, sql, *___: sql.startswith(("INSERT", "UPDATE")) and step())
-sys.argv[1:] = ["check"]
-main()
 """
 
 
@@ -171,9 +167,8 @@ def test_kill_9_at_every_write_between_evidence_and_delivery_loses_nothing(lab, 
             for table in ("stops", "history", "alerts", "deliveries"):
                 connection.exec_driver_sql(f"DELETE FROM {table}")
         receiver.requests.clear()
-        code = subprocess.run(
-            [sys.executable, "-c", KILLED_AT_A_STEP, str(fatal_step)], check=False
-        ).returncode
+        before = KILLED_AT_A_STEP.replace("FATAL_STEP", str(fatal_step))
+        code = Forked(["check"], cwd=lab.root, log=lab.root / "log", before=before).wait(60)
         assert len(lab.run().stops) == len(alerts_of(lab))
         skip_ahead(21)
         cli("check")

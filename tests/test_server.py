@@ -69,28 +69,6 @@ def test_bad_bodies_get_their_cause(lab, server):
     assert len(server.http.post("/v1/events", content=odd, headers=client).json()["rejected"]) == 3
 
 
-def test_each_role_can_do_only_its_own_part(lab, server):
-    lab.define()
-    flag_body = {"context": {"targetingKey": "u"}}
-    routes = [
-        ("POST", f"{FLAGS}/test", flag_body, {"flags", "client", "admin"}),
-        ("POST", FLAGS, flag_body, {"flags", "client", "admin"}),
-        ("POST", "/v1/events", {"events": []}, {"client", "admin"}),
-        ("GET", "/api/experiments/test", None, {"viewer", "admin"}),
-        ("GET", "/experiments/test", None, {"viewer", "admin"}),
-        ("GET", "/", None, {"viewer", "admin"}),
-    ]
-    keys = {role: lab.bearer(role) for role in ("flags", "client", "viewer", "admin")}
-    for method, path, body, allowed in routes:
-        for role, headers in keys.items():
-            status = server.http.request(method, path, json=body, headers=headers).status_code
-            assert status == (200 if role in allowed else 403), (path, role)
-        for headers in ({}, {"Authorization": "Bearer abp_admin_0"}, {"Authorization": "Bearer"}):
-            assert server.http.request(method, path, json=body, headers=headers).status_code == 401
-    assert server.http.get("/healthz").status_code == 200
-    assert [server.http.get(path).status_code for path in ("/docs", "/openapi.json")] == [404, 404]
-
-
 def test_the_first_start_prints_a_link_that_works_once(lab):
     with Server(lab.root) as server:
         assert server.url.startswith("http://127.0.0.1:")

@@ -54,7 +54,9 @@ class Snapshot:
 
     def total(self, measure: Measure, variant: str) -> float:
         if (measure, variant) not in self._sums:
-            self._sums[measure, variant] = float((self.totals.per_unit(measure) * self.arm(variant)).sum())
+            self._sums[measure, variant] = float(
+                self.totals.per_unit(measure).compress(self.arm(variant)).sum()
+            )
         return self._sums[measure, variant]
 
     @cached_property

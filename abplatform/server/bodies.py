@@ -11,6 +11,9 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 MAX_FORM_BYTES = 32 * 1024
+# An empty object is 2 bytes as sent and 30 times that in memory, so the body's size is not limit enough.
+MAX_OBJECTS = 1_000_000
+TOO_MANY_OBJECTS = f"The body holds more than {MAX_OBJECTS:,} objects. Send smaller batches."
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -49,6 +52,8 @@ async def read_form(request: Request) -> dict[str, str]:
 
 def parse_json(body: bytes) -> Any:
     """NaN gets through, so that it costs one event and not its batch."""
+    if body.count(b"{") + body.count(b"[") > MAX_OBJECTS:
+        raise HTTPException(413, TOO_MANY_OBJECTS)
     try:
         return json.loads(body)
     except RecursionError:

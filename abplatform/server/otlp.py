@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from abplatform.server.auth import may_send
-from abplatform.server.bodies import parse_json, read_body
+from abplatform.server.bodies import MAX_OBJECTS, TOO_MANY_OBJECTS, parse_json, read_body
 from abplatform.server.services import Served, Services
 from abplatform.telemetry.otlp import wire
 from abplatform.telemetry.otlp.records import Signal, flatten
@@ -45,6 +45,8 @@ def _media_type(request: Request) -> str:
 
 
 def _store(services: Services, signal: Signal, body: bytes, media_type: str) -> bytes:
+    if media_type == wire.PROTOBUF and wire.has_more_messages(signal, body, MAX_OBJECTS):
+        raise HTTPException(413, TOO_MANY_OBJECTS)
     sent = wire.from_protobuf(signal, body) if media_type == wire.PROTOBUF else parse_json(body or b"{}")
     found = translate(flatten(signal, sent))
     batch = [*found.events, *found.exposures]

@@ -68,7 +68,7 @@ def load_totals(
         held = _still_held(database, run).get(key) if may_hold else None
         known = held.versions if held and held.meaning == meaning else {}
         versions = user_versions(connection)
-        changed = {user for user, _ in versions.items() - known.items()}
+        changed = {user for user, version in versions.items() if known.get(user) != version}
         parts = []
         if held and known:
             parts.append(

@@ -103,7 +103,7 @@ def sql_pass_and_tea_tasting(postgres: Database) -> None:
     per_user = rows[rows["after"]].join(rows[~rows["after"]][list(_TOTALS)], rsuffix="_before").fillna(0)
     metrics = {f"{y}/{x}": tea_tasting.RatioOfMeans(y, x, f"{y}_before", f"{x}_before") for y, x in _RATIOS}
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
-      tea_tasting.Experiment(metrics).analyze(per_user, control="control")
+        tea_tasting.Experiment(metrics).analyze(per_user, control="control")
 
 
 def bare_inserts_per_second(database: Database, bodies: Sequence[bytes]) -> float:

@@ -78,7 +78,8 @@ class Measures:
         self._pass_seconds = self._kill_switch_pass()
         for work, took in (
             ("Full results, a process's first", first),
-            ("Full results, cache warm", warm), ("Full results, after new events", full),
+            ("Full results, cache warm", warm),
+            ("Full results, after new events", full),
             ("Kill-switch pass", self._pass_seconds),
         ):
             self.say(work, f"{took:.2f} s", f"{baseline:.1f} s", baseline / took)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf import json_format
@@ -40,6 +41,34 @@ def from_protobuf(signal: Signal, body: bytes) -> Any:
                     name: base64.b64decode(item[name]).hex() for name in ("traceId", "spanId") if name in item
                 }
     return request
+
+
+def has_more_messages(signal: Signal, body: bytes, limit: int) -> bool:
+    """Counted without building any. What is malformed is left for the parser to refuse."""
+    at, count, inside = 0, 0, [(len(body), _MESSAGES[signal][0].DESCRIPTOR)]
+
+    def number() -> int:
+        nonlocal at
+        value = 0
+        for shift in range(0, 70, 7):
+            value, at = value | (body[at] & 0x7F) << shift, at + 1
+            if body[at - 1] < 0x80:
+                break
+        return value
+
+    with suppress(IndexError):
+        while len(body) > 2 * limit and at < len(body) and count <= limit:
+            while at >= inside[-1][0]:
+                inside.pop()
+            field_number, encoding = divmod(number(), 8)
+            value = number() if encoding in (0, 2) else 0
+            field = inside[-1][1].fields_by_number.get(field_number) if field_number < 2**29 else None
+            if encoding == 2 and field and field.message_type:
+                inside.append((at + value, field.message_type))
+                count += 1
+            else:
+                at += {1: 8, 2: value, 5: 4}.get(encoding, 0)
+    return count > limit
 
 
 def success(signal: Signal, media_type: str, *, rejected: int, reason: str) -> bytes:
