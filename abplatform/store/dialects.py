@@ -55,10 +55,9 @@ def write_rows(
     if key not in _upserts:
         _upserts[key] = _upsert(connection, table, update, where)
     if not _is_sqlite(connection):
-        found = connection.exec_driver_sql(
-            _upserts[key], {"rows": _as_records(table.c.keys(), rows)}, {"preserve_rowcount": True}
-        )
-        return found.rowcount
+        # Counted by what comes back: Citus's own count includes the rows that were left alone.
+        document = {"rows": _as_records(table.c.keys(), rows)}
+        return len(connection.exec_driver_sql(f"{_upserts[key]} RETURNING 1", document).all())
     # Many rows to a statement: after each, the thread must win back Python's lock while writers wait.
     before, one_row, after = _upserts[key].partition(f"({', '.join('?' * len(table.c))})")
     written, start = 0, 0

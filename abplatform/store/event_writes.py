@@ -13,7 +13,7 @@ from abplatform.store.dialects import rows_as_table, write_rows
 from abplatform.store.reports import note_reports
 from abplatform.store.schema import Label, events, session_spans
 from abplatform.store.versions import touch_days
-from abplatform.telemetry.pricing import PriceBook, Priced
+from abplatform.telemetry.pricing import UNPRICED, PriceBook, Priced
 
 EVENT_COLUMNS = [events.c[name] for name in Event._fields]
 
@@ -56,16 +56,17 @@ def _merge_with_stored(
     connection: Connection, batch: dict[tuple[str, str], Event], book: PriceBook
 ) -> list[Event]:
     """Return each event that changed, both as it was and as it is."""
-    wanted = rows_as_table(connection, {"user": Label, "id": Label}, list(batch))
-    query = (
-        select(*EVENT_COLUMNS)
-        .join_from(wanted, events, and_(events.c.user == wanted.c.user, events.c.id == wanted.c.id))
-        .order_by(wanted.c.user, wanted.c.id)
-        .with_for_update(of=events)
+    if not (changed := _differing(connection, batch)):
+        return []
+    # An update that never applies still locks its row, and Citus has no FOR UPDATE. Then read again.
+    write_rows(
+        connection,
+        events,
+        [(*old, *UNPRICED, None) for old, _ in changed],
+        update=lambda new: {"time": new.time},
+        where=lambda new: new.id != new.id,
     )
-    stored = map(Event._make, connection.execute(query))
-    pairs = [(old, old.merged_with(batch[old[:2]])) for old in stored if old != batch[old[:2]]]
-    changed = [(old, merged) for old, merged in pairs if merged != old]
+    changed = _differing(connection, {old[:2]: batch[old[:2]] for old, _ in changed})
     # The price follows from the merged counts, which neither copy may have had.
     write_rows(
         connection,
@@ -74,6 +75,19 @@ def _merge_with_stored(
         update=lambda new: {name: new[name] for name in (*Event._fields[2:], *Priced._fields)},
     )
     return [event for pair in changed for event in pair]
+
+
+def _differing(connection: Connection, batch: dict[tuple[str, str], Event]) -> list[tuple[Event, Event]]:
+    """Stored events that their copies would change, and what to."""
+    wanted = rows_as_table(connection, {"user": Label, "id": Label}, list(batch))
+    query = (
+        select(*EVENT_COLUMNS)
+        .join_from(wanted, events, and_(events.c.user == wanted.c.user, events.c.id == wanted.c.id))
+        .order_by(events.c.user, events.c.id)
+    )
+    stored = map(Event._make, connection.execute(query))
+    pairs = [(old, old.merged_with(batch[old[:2]])) for old in stored if old != batch[old[:2]]]
+    return [(old, merged) for old, merged in pairs if merged != old]
 
 
 def _write_exposures(connection: Connection, exposures: Iterable[Exposure], source: int | None) -> int:
