@@ -112,3 +112,25 @@ def test_the_variants_model_reaches_the_mock_and_its_usage_reaches_the_results(l
     assert arm.metrics["credits_per_task"].value == pytest.approx(usage["credits"]) != 0
     assert name != "claude" or arm.metrics["task_success_rate"].value == 1
     assert b"CANARY" not in lab.stored_bytes()
+
+
+def test_bench_runs_a_stock_agent_under_each_variant(lab, tmp_path):
+    home, mock = tmp_path / "home", MockModel()
+    (home / "project").mkdir(parents=True)
+    lab.define(
+        variants="{control: {value: {claude: {model: claude-sonnet-4-6}}}, new: {value: {claude: {model: claude-haiku-4-5}}}}"
+    )
+    (tmp_path / "tasks.yaml").write_text(f"tasks: {{one: {{prompt: {PROMPT}}}}}")
+    path = os.pathsep.join([str(Path(shutil.which("node")).parent), "/usr/bin", "/bin"])
+    environment = claude(home, mock.url)[1] | {"HOME": str(home), "PATH": path}
+    agent = [COMMAND, "run", "--", Path(AGENTS) / ".bin/claude", "-p"]
+    command = [COMMAND, "bench", "test", "--tasks", "tasks.yaml", "--repeats", "1", "--json", "--", *agent]
+    found = json.loads(subprocess.check_output(command, env=environment, timeout=120))["variants"]["new"][
+        "metrics"
+    ]
+    assert set(mock.models) == {"claude-sonnet-4-6", "claude-haiku-4-5"}
+    assert (found["cost_per_task"]["effect"], found["task_success_rate"]["value"]) == (
+        pytest.approx(-2 / 3),
+        1,
+    )
+    assert lab.events() == []

@@ -125,7 +125,7 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, unit):
             if minute < end:
                 first.setdefault((user, session if unit == "session" else None), (minute, variant))
         units = [(user, session or None) for user, session in totals.units]
-        assert sorted(units) == sorted(first)
+        assert units == sorted(first)
         assert list(totals.variant) == [int(first[key][1] == "new") for key in units]
         assert (
             len(set(zip(totals.user, (user for user, _ in units), strict=True)))

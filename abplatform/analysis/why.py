@@ -85,7 +85,8 @@ def _factors(comparison: Comparison, sizes: list[float], ratio: float) -> list[C
 
 def _credits_by_model_and_kind(snapshot: Snapshot, arm: str) -> tuple[Counter[str], Counter[str]]:
     costs = snapshot.totals.model_costs
-    rows = costs.values[snapshot.arm(arm)[costs.unit]]
+    own = np.flatnonzero(snapshot.arm(arm)[costs.unit])
+    rows = costs.values.take(own[np.argsort(costs.unit[own], kind="stable")])  # one order, so one rounding
     hashes, model = np.unique(rows["hash"], return_inverse=True)
     names = [snapshot.totals.model_names.get(int(each), "no model named") for each in hashes]
     by_kind = {kind.replace("_", " "): float(rows[kind].sum()) for kind in TOKEN_KINDS}

@@ -1,5 +1,6 @@
 """Commands that compare variants on benchmark tasks."""
 
+import json
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -128,6 +129,6 @@ def _report(results: "PairedResults", title: str, html: Path | None, as_json: bo
 
         html.write_text(page(results, title), encoding="utf-8")
     if as_json:
-        print(results.model_dump_json(indent=2))
+        print(json.dumps(results.model_dump(mode="json"), indent=2))
     else:
         context.show(*paired_report(results))

@@ -34,7 +34,7 @@ def power(
     with database:
         found = estimate(database, metric=metric, effect=size, share=split, scale=scale)
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(json.dumps(found.model_dump(mode="json"), indent=2))
     else:
         context.show(*sections_report(power_sections(found), simulated=found.simulated))
 

@@ -36,7 +36,7 @@ def units(run: Run, totals: Totals) -> pd.DataFrame:
             columns[f"{metric}_{part}_before"] = totals.history[:, totals.columns[measure]]
     return pd.concat(
         [frame if run.plan.unit == "session" else frame[["user"]], pd.DataFrame(columns)], axis=1
-    ).sort_values(["user", "exposed_at"], ignore_index=True)
+    )
 
 
 def times(instants: object, zone: tzinfo) -> pd.Series:

@@ -18,7 +18,6 @@ TOO_MANY_OBJECTS = f"The body holds more than {MAX_OBJECTS:,} objects. Send smal
 
 async def read_body(request: Request, limit: int) -> bytes:
     """The limit holds both as sent and after decompression."""
-    too_large = HTTPException(413, f"The body is larger than the limit of {limit:,} bytes, uncompressed.")
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip"):
         raise HTTPException(415, "Content-Encoding must be gzip, or left out.")
@@ -27,7 +26,7 @@ async def read_body(request: Request, limit: int) -> bytes:
         async for chunk in request.stream():
             body += chunk
             if len(body) > limit:
-                raise too_large
+                raise _too_large(limit)
     except ClientDisconnect:
         raise HTTPException(400, "The connection closed before the body ended.") from None
     if encoding != "gzip":
@@ -37,8 +36,12 @@ async def read_body(request: Request, limit: int) -> bytes:
     except (OSError, EOFError, zlib.error):
         raise HTTPException(400, "The body is not valid gzip.") from None
     if len(plain) > limit:
-        raise too_large
+        raise _too_large(limit)
     return plain
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"The body is larger than the limit of {limit:,} bytes, uncompressed.")
 
 
 async def read_form(request: Request) -> dict[str, str]:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
 from abplatform import clock
@@ -13,7 +14,8 @@ T = TypeVar("T")
 QUICK_SECONDS = 0.15
 MAX_KEPT = 200
 logger = logging.getLogger(__name__)
-_computing = threading.Lock()  # one at a time, however many people look
+# One at a time, however many people look, and in one thread: each keeps the memory that it has freed.
+_computing = ThreadPoolExecutor(1)
 
 
 class Value(NamedTuple, Generic[T]):
@@ -52,13 +54,14 @@ class Kept(Generic[T]):
         self, key: Hashable, compute: Callable[[], T], data: Callable[[], object], plan: object
     ) -> Value[T]:
         as_of, version = clock.now(), data()
-        if (kept := self._matching(key, plan, version)) is None:
-            with _computing:
-                if (kept := self._matching(key, plan, version)) is None:
-                    started = time.monotonic()
-                    value = compute()
-                    kept = Value(value, as_of, plan, version, time.monotonic() - started)
-                    return self._keep(key, kept)
+
+        def compute_unless_done() -> Value[T]:
+            if kept := self._matching(key, plan, version):
+                return kept
+            started = time.monotonic()
+            return self._keep(key, Value(compute(), as_of, plan, version, time.monotonic() - started))
+
+        kept = self._matching(key, plan, version) or _computing.submit(compute_unless_done).result()
         return self._keep(key, kept._replace(as_of=as_of))
 
     def has(self, key: Hashable, plan: object) -> bool:

@@ -65,11 +65,13 @@ class ExposureLog:
         self._written: set[int] = set()
         self._flushing = threading.Lock()
 
-    def add(self, exposure: dict[str, object]) -> None:
-        unit = tuple(exposure[name] for name in ("experiment", "run", "user", "session", "variant"))
+    def has(self, unit: tuple[object, ...]) -> bool:
+        return hash(unit) in self._written or unit in self._waiting
+
+    def add(self, unit: tuple[object, ...], exposure: dict[str, object]) -> None:
         # One that finds no room is recorded at the unit's next evaluation.
-        if hash(unit) not in self._written and len(self._waiting) < MAX_WAITING_EXPOSURES:
-            self._waiting.setdefault(unit, exposure)
+        if len(self._waiting) < MAX_WAITING_EXPOSURES:
+            self._waiting[unit] = exposure
 
     def flush(self) -> None:
         with self._flushing:

@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
+from pydantic_core import to_json
 
 from abplatform import clock
 from abplatform.errors import InputError, UnavailableError, quote
@@ -16,12 +18,13 @@ from abplatform.flags.serving import serve
 from abplatform.monitor import instruments
 from abplatform.server.auth import may_evaluate
 from abplatform.server.bodies import parse_json, read_body
-from abplatform.server.services import Served
+from abplatform.server.services import Served, Services
 from abplatform.text import clean_text, scalar_text
 
 MAX_BODY_BYTES = 64 * 1024
+_evaluations = cache(instruments.evaluations.labels)
 
-router = APIRouter(prefix="/ofrep/v1/evaluate", dependencies=[Depends(may_evaluate)])
+router = APIRouter(prefix="/ofrep/v1/evaluate")
 
 
 class OfrepError(Exception):
@@ -44,7 +47,10 @@ class _Context(NamedTuple):
 
 
 @router.post("/flags/{key}")
-async def evaluate_flag(key: str, request: Request, services: Served) -> Response:
+async def evaluate_flag(key: str, request: Request) -> Response:
+    # Called by hand: resolving them as dependencies takes longer than the evaluation.
+    services: Services = request.app.state.services
+    await may_evaluate(request, services)
     context = await _read_context(request)
     if key not in services.catalogue.flags:
         with suppress(UnavailableError):
@@ -54,12 +60,21 @@ async def evaluate_flag(key: str, request: Request, services: Served) -> Respons
     now = clock.now()
     answer, exposures = context.serve(flag, now)
     for exposed_to, assigned in exposures:
+        if services.exposures.has(
+            unit := (
+                exposed_to.seed,
+                context.user,
+                exposed_to.unit == "user" or context.session,
+                assigned.variant,
+            )
+        ):
+            continue
         exposure = exposed_to.exposure(assigned, context.user, context.session, context.attributes)
-        services.exposures.add(exposure | {"id": "evaluation", "time": clock.to_datetime(now)})
-    return JSONResponse(_evaluation(flag, answer))
+        services.exposures.add(unit, exposure | {"id": "evaluation", "time": clock.to_datetime(now)})
+    return Response(to_json(_evaluation(flag, answer)), media_type="application/json")
 
 
-@router.post("/flags")
+@router.post("/flags", dependencies=[Depends(may_evaluate)])
 async def evaluate_all_flags(request: Request, services: Served) -> Response:
     """Exposes nobody: the client has fetched every flag and may use none."""
     context, now = await _read_context(request), clock.now()
@@ -96,7 +111,7 @@ def _id(context: Mapping[str, object], name: str) -> str | None:
 
 
 def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
-    instruments.evaluations.labels(answer.reason).inc()
+    _evaluations(answer.reason).inc()
     return {
         "key": flag.key,
         "value": answer.value,

@@ -8,8 +8,8 @@ from pydantic_core import to_json
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Executable,
     FromClause,
-    Select,
     Table,
     Text,
     any_,
@@ -142,7 +142,7 @@ def join_by_keys(connection: Connection) -> None:
         connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
 
 
-def all_rows(connection: Connection, query: Select[Any]) -> list[tuple[Any, ...]]:
+def all_rows(connection: Connection, query: Executable) -> list[tuple[Any, ...]]:
     """Straight from the driver, which is twice as quick for many rows of text, numbers and bytes."""
     with connection.execute(query) as result:
         return list(result.cursor.fetchall())

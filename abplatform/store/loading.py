@@ -17,7 +17,7 @@ from abplatform.store.final_results import final_results_of
 from abplatform.store.ingest import unknown_variant_rejections
 from abplatform.store.measures import ALWAYS_MEASURED, calls_on_intended_models, plan_ratios
 from abplatform.store.reports import models_seen
-from abplatform.store.totals import Totals, UnitRows, spliced
+from abplatform.store.totals import Part, Totals, UnitRows, spliced
 from abplatform.store.unit_rows import read_unit_rows
 from abplatform.store.versions import last_received, user_versions
 
@@ -65,22 +65,21 @@ def load_totals(
             list(run.plan.variants),
             shared_settings.read(connection, "deletions"),
         )
-        held = _still_held(database, run).get(key) if may_hold else None
-        known = held.versions if held and held.meaning == meaning else {}
         versions = user_versions(connection)
-        changed = {user for user, version in versions.items() if known.get(user) != version}
-        parts = []
-        if held and known:
-            parts.append(
-                (held.rows, np.array([user not in changed for user, _ in held.rows.units], dtype=bool))
-            )
+        # Taken out, so that it can be freed before its successor is built.
+        parts, changed = _unchanged(
+            _still_held(database, run).pop(key, None) if may_hold else None, meaning, versions
+        )
+        if len(changed) > 2 * CHUNK_USERS and parts:
+            parts = [_whole(spliced(parts))]
         join_by_keys(connection)
         in_order = sorted(changed)
         for start in range(0, len(in_order) or int(not parts), CHUNK_USERS):
             among = partial(is_among, connection, values=in_order[start : start + CHUNK_USERS])
             exposed = (entries.everyone_active if of_everyone else entries.exposure_rows)(run, until, among)
-            part = read_unit_rows(connection, cache, run, exposed, columns, until=until, trigger=trigger)
-            parts.append((part, np.ones(len(part.units), dtype=bool)))
+            parts.append(
+                _whole(read_unit_rows(connection, cache, run, exposed, columns, until=until, trigger=trigger))
+            )
         strays, received = unknown_variant_rejections(connection, run), last_received(connection)
         model_names = {windows.hash_of(name): name for name in models_seen(connection)}
     rows = spliced(parts) if changed else parts[0][0]
@@ -95,6 +94,18 @@ def load_totals(
         last_received=received,
         model_names=model_names,
     )
+
+
+def _unchanged(held: _Held | None, meaning: object, versions: dict[str, int]) -> tuple[list[Part], set[str]]:
+    """What can be kept of the held rows, and the users to read."""
+    if held is None or held.meaning != meaning:
+        return [], set(versions)
+    changed = {user for user, version in versions.items() if held.versions.get(user) != version}
+    return [(held.rows, np.array([user not in changed for user, _ in held.rows.units], dtype=bool))], changed
+
+
+def _whole(rows: UnitRows) -> Part:
+    return rows, np.ones(len(rows.units), dtype=bool)
 
 
 def _still_held(database: Database, wanted: Run) -> dict[tuple[object, ...], _Held]:

@@ -120,30 +120,42 @@ class Totals(UnitRows):
         return np.bincount(unit, by_day, len(self.variant)).astype(float)
 
 
-def spliced(parts: Sequence[tuple[UnitRows, NDArray[np.bool_]]]) -> UnitRows:
-    """The chosen units of each part, one after another. No user may have units in two."""
-    first_unit = np.cumsum([0, *(np.count_nonzero(chosen) for _, chosen in parts)])
-    places = [np.cumsum(chosen) - 1 + first for (_, chosen), first in zip(parts, first_unit, strict=False)]
+Part = tuple[UnitRows, NDArray[np.bool_]]  # and which of its units are chosen
+
+
+def spliced(parts: Sequence[Part]) -> UnitRows:
+    """The chosen units of each part. They end up in order, so that no sum depends on when they were read."""
+    choices = [chosen for _, chosen in parts]
+
+    def listed(name: str) -> list[Any]:
+        return [each for rows, chosen in parts for each in compress(getattr(rows, name), chosen.tolist())]
+
+    units, attributes = listed("units"), listed("attributes")
+    in_order = sorted(range(len(units)), key=units.__getitem__)
+    order = np.array(in_order, dtype=np.int64)
+    new_place, firsts = np.argsort(order), np.cumsum([0, *map(np.count_nonzero, choices)])
 
     def items(owned: Sequence[tuple[Ints, NDArray[Any]]]) -> Items:
-        kept = [chosen[unit] for (unit, _), (_, chosen) in zip(owned, parts, strict=True)]
-        units = [place[unit[rows]] for (unit, _), place, rows in zip(owned, places, kept, strict=True)]
-        return Items(np.concatenate(units), _stacked([values for _, values in owned], kept))
+        kept = [chosen[unit] for (unit, _), chosen in zip(owned, choices, strict=True)]
+        owners = [
+            (np.cumsum(chosen) - 1 + first)[unit[rows]]
+            for (unit, _), chosen, first, rows in zip(owned, choices, firsts, kept, strict=False)
+        ]
+        return Items(new_place[np.concatenate(owners)], _stacked([values for _, values in owned], kept))
 
-    fields: dict[str, Any] = {}
+    fields: dict[str, Any] = {
+        "units": [units[n] for n in in_order],
+        "attributes": [attributes[n] for n in in_order],
+    }
     for name in ("session_credits", "task_seconds", "model_costs"):
         fields[name] = items([getattr(rows, name) for rows, _ in parts])
     for name in ("day_ends_at", "day_values"):
         fields["day_unit"], fields[name] = items([(rows.day_unit, getattr(rows, name)) for rows, _ in parts])
-    for name in ("units", "attributes"):
-        fields[name] = [
-            each for rows, chosen in parts for each in compress(getattr(rows, name), chosen.tolist())
-        ]
     for name in ("variant", "exposed_at", "client_version", "in_two_variants", "history", "user_credits"):
-        fields[name] = _stacked([getattr(rows, name) for rows, _ in parts], [chosen for _, chosen in parts])
-    # A user's units are neighbours.
-    is_first = [np.diff(rows.user[chosen], prepend=-1) != 0 for rows, chosen in parts]
-    return UnitRows(user=np.cumsum(np.concatenate(is_first)) - 1, **fields)
+        fields[name] = _stacked([getattr(rows, name) for rows, _ in parts], choices).T.take(order, axis=-1).T
+    # No user has units in two parts, and within one they are neighbours.
+    is_first = np.concatenate([np.diff(rows.user[chosen], prepend=-1) != 0 for rows, chosen in parts])
+    return UnitRows(user=np.cumsum(is_first[order]) - 1, **fields)
 
 
 def _stacked(arrays: Sequence[NDArray[Any]], kept: Sequence[NDArray[np.bool_]]) -> NDArray[Any]:

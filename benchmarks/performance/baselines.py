@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +22,7 @@ from abplatform.store.database import Database
 from abplatform.store.dialects import Row, write_rows
 from abplatform.store.event_writes import price_book
 from abplatform.store.schema import events
-from benchmarks.performance.load import OFREP
+from benchmarks.performance.load import OFREP, Http
 
 _TOTALS = {
     "credits": "sum(coalesce(credits, priced_credits))",
@@ -61,33 +61,25 @@ async def nothing() -> None:
 
 
 @contextmanager
-def empty_server(workers: int) -> Iterator[str]:
-    """On a listener like ours: uvicorn's own leaves TCP_NODELAY off when it has several workers."""
+def empty_server() -> Iterator[str]:
     with listen("127.0.0.1", 0) as listener:
         command = [
             sys.executable,
             "-m",
             "uvicorn",
             f"{__name__}:empty_app",
+            "--no-access-log",
             "--log-level",
             "error",
-            "--no-access-log",
         ]
-        servers = [
-            subprocess.Popen(
-                [*command, "--fd", str(listener.fileno())],
-                pass_fds=[listener.fileno()],
-                cwd=Path(__file__).parents[2],
-            )
-            for _ in range(workers)
-        ]
-        try:
-            time.sleep(8)
-            yield address_of(listener)
-        finally:
-            for server in servers:
+        command += ["--fd", str(listener.fileno())]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()], cwd=Path(__file__).parents[2]) as server:
+            try:
+                with closing(Http(address_of(listener), "")) as http:
+                    http.ask(OFREP, b"")
+                yield address_of(listener)
+            finally:
                 server.terminate()
-                server.wait()
 
 
 def sql_pass_and_tea_tasting(postgres: Database) -> None:

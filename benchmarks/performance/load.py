@@ -64,7 +64,7 @@ def evaluations_per_second(url: str, key: str) -> float:
               return wrk.format("POST", "{OFREP}", {{Authorization = "Bearer {key}"}}, body)
             end""")
         script.flush()
-        report = subprocess.check_output(["wrk", "-t1", "-c32", "-d8s", "-s", script.name, url], text=True)
+        report = subprocess.check_output(["wrk", "-t1", "-c32", "-d5s", "-s", script.name, url], text=True)
     if "Non-2xx" in report:
         raise RuntimeError(report)
     return float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0])

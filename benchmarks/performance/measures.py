@@ -85,14 +85,21 @@ class Measures:
             self.say(work, f"{took:.2f} s", f"{baseline:.1f} s", baseline / took)
 
     def serving(self) -> None:
-        with baselines.empty_server(WORKERS) as url:
-            empty = max(load.evaluations_per_second(url, "") for _ in range(2))
+        # One worker each: among several, chance decides how a few lasting connections are shared.
+        with baselines.empty_server() as bare, self.space.serving(QUIET_MONITOR) as (url, _):
+            with closing(load.Http(url, self._key)) as http:
+                http.ask("/")
+            rounds = [
+                [load.evaluations_per_second(each, self._key) for each in (url, bare)] for _ in range(3)
+            ]
+        rate, empty = map(median, zip(*rounds, strict=True))
+        self.say(
+            "OFREP, one worker", f"{rate:,.0f} a second", f"{empty:,.0f} of an empty route", rate / empty
+        )
         with self.space.serving({}, WORKERS) as (url, pid), load.peak_memory(pid) as peak:
             with closing(load.Http(url, self._key)) as http:
                 http.ask("/")
                 self._say_pages("idle", http)
-            rate = max(load.evaluations_per_second(url, self._key) for _ in range(2))
-            self.say("OFREP", f"{rate:,.0f} a second", f"{empty:,.0f} of an empty route", rate / empty)
             bodies, done = list(islice(self._spare, 1000)), threading.Event()
 
             def analyse_on() -> None:
