@@ -88,7 +88,7 @@ def _copy(space: Workspace, copies: list[tuple[int, str]], tables: list[Table]) 
             for table in tables:
                 rows = union_all(
                     *(
-                        _changed(table, *copy).where(table.c.user.between(chunk[0], chunk[-1]))
+                        _changed(table, *copy).where(table.c.user >= chunk[0], table.c.user <= chunk[-1])
                         for copy in copies
                     )
                 )
