@@ -69,6 +69,8 @@ def test_crashes_fail_and_still_cost_and_nothing_mixes_with_online_data(lab, cli
     )
     assert "Offline, on benchmark tasks" in page.text
     assert "8 runs for 72.00 credits" in page.text
+    lab.define(start=None, variants="{control: , new: {value: edited}}")
+    assert lab.results().offline is None
 
 
 @on_both_databases

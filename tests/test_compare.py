@@ -94,6 +94,7 @@ def test_that_many_tasks_do_settle_it():
         (runs(79, 0.9), "inconclusive", "80 tasks would settle success"),
         (runs(20, 1.1), "do_not_ship", "9.9% higher"),
         (runs(80, 0.5, lambda n: n % 2 == 0), "do_not_ship", "success is 50% lower"),
+        (3 * runs(2, 0.5, lambda n: False), "do_not_ship", "it solved nothing, where control solved 6 runs"),
         (runs(2, 0.5), "inconclusive", "no interval"),
         ([*runs(80, 0.9), ("t0", "new", "", False)], "inconclusive", "the cost of 1 run is unknown"),
         ([("t", "old", 1, True), ("t", "new", "", True)], "invalid", "no task has a known cost"),

@@ -18,7 +18,7 @@ from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics
 from abplatform.config.settings import Settings
 from abplatform.config.tasks import read_tasks
-from abplatform.events import EVENT_FIELDS
+from abplatform.event_checks import EVENT_FIELDS
 from abplatform.offline.behaviour import check_names
 
 
@@ -111,9 +111,8 @@ def test_the_python_guide(lab, server):
 def test_the_whole_loop(tmp_path):
     script = "echo STEP\n".join(blocks("docs/whole-loop.md", "sh"))
     script = script.replace("8001", str(free_port())).replace("8000", str(free_port()))
-    steps = shell(f"trap 'kill $(jobs -p) || true' EXIT; cd {ROOT}\n{script}", TMPDIR=str(tmp_path)).split(
-        "STEP\n"
-    )
+    script = script.replace("$(mktemp -d)", str(tmp_path))
+    steps = shell(f"trap 'kill $(jobs -p) || true' EXIT; cd {ROOT}\n{script}").split("STEP\n")
     assert "Inconclusive" in steps[1]
     assert "Stopped automatically: sub-agent overlap" in steps[2]
     assert "review: subagent_overlap at least 1.2" in steps[3]

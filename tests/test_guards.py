@@ -15,7 +15,7 @@ from hypothesis import Phase, given, settings
 from support import ROOT, call, exposure
 
 from abplatform import clock
-from abplatform.events import EVENT_FIELDS
+from abplatform.event_checks import EVENT_FIELDS
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 from abplatform.store.access import create_key, revoke_key

@@ -49,8 +49,9 @@ def analyse(
     plan = run.plan
     with database.read() as connection:
         simulated = shared_settings.is_simulated(connection)
-        bench = benches.latest(connection, run)
-        offline = paired.of_bench(benches.load(connection, bench[0])) if bench else None
+        bench = (last := benches.latest(connection, run)) and benches.load(connection, last[0])
+        # A draft's variants can have been edited since.
+        offline = paired.of_bench(bench) if bench and bench.rules.values == run.values else None
         if final := final_results_of(connection, run):
             return _as_kept(Results.model_validate_json(final), by, trigger).model_copy(
                 update={"state": run.state(now)}

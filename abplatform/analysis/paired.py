@@ -99,6 +99,7 @@ def _variant(
     paired = {key: runs for key, runs in arm.items() if key in control}
     costs, failed = _means(control, paired, "credits"), _failed_checks(control, paired)
     runs = [trial for key in paired for trial in (*control[key], *paired[key])]
+    always_failed = all(trial.success == 0 for each in paired.values() for trial in each)
     verdict = PairedVerdict(
         _test(costs.values()),
         _test(_means(control, paired, "success").values()),
@@ -108,6 +109,7 @@ def _variant(
         unknown_costs=sum(trial.credits is None for trial in runs),
         unknown_outcomes=sum(trial.success is None for trial in runs),
         harmed_groups=harmed_groups,
+        solved_only_by_control=sum(trial.success == 1 for trial in runs) if always_failed else 0,
     )
     moved = sorted(costs.items(), key=lambda item: -abs(item[1][1] - item[1][0]))[:TASKS_NAMED]
     metrics, (word, summary) = _metrics(control, paired), verdict.decide()

@@ -20,6 +20,7 @@ class PairedVerdict:
     unknown_costs: int
     unknown_outcomes: int
     harmed_groups: list[str]
+    solved_only_by_control: int  # runs, where the variant solved none at all
 
     def decide(self) -> tuple[Verdict, str]:
         cost = change("cost per task", self.cost.estimate(ALPHA))
@@ -80,6 +81,8 @@ class PairedVerdict:
         if self.guardrail == "breached":
             moved = change("success", self.success.estimate(ALPHA))
             return f"{moved}, beyond its {percent(self.rules.success_margin or 0)} margin"
+        if len(self.success.control) < MIN_TASKS <= self.solved_only_by_control:
+            return f"it solved nothing, where control solved {self.solved_only_by_control:,} runs"
         if self.cost.t(self._cost_limit) > self.cost.boundary(self.alpha):
             return cost
         return f"it does harm on {listed(self.harmed_groups)}" if self.harmed_groups else None

@@ -67,7 +67,7 @@ def apply(
 
 
 def _warn_of_guardrails(database: "Database", runs: "list[Run]") -> None:
-    from abplatform.analysis.power import guardrail_warnings
+    from abplatform.analysis.guardrail_warnings import guardrail_warnings
 
     for run in runs:
         if run.state(clock.now()) in ("draft", "scheduled", "running"):

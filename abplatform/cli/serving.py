@@ -95,8 +95,7 @@ def _prepare_the_process() -> None:
     if "prometheus_client" not in sys.modules:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters = mkdtemp(prefix="abplatform-metrics-")
         atexit.register(shutil.rmtree, counters, ignore_errors=True)
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin, and take cores from the workers
+    # Its idle threads spin, and take cores from the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("abplatform").setLevel(logging.INFO)

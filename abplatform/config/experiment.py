@@ -31,7 +31,7 @@ from abplatform.config.fields import (
 )
 from abplatform.config.versions import looks_like_range, parse_range
 from abplatform.errors import InputError, quote, unknown
-from abplatform.events import MAX_RUN
+from abplatform.event_checks import MAX_RUN
 
 BUCKETS = 10_000
 MAX_VARIANTS = 20

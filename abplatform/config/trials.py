@@ -1,6 +1,6 @@
 """Attempts at benchmark tasks, and the rules that they are judged by."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from abplatform.config.experiment import DEFAULT_MARGIN
 
@@ -35,3 +35,4 @@ class Rules(BaseModel):
     control: str
     success_margin: float | None = DEFAULT_MARGIN
     cost_margin: float | None = None  # set where no saving is claimed
+    values: dict[str, JsonValue] = {}  # of the variants that were run

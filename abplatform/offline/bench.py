@@ -76,7 +76,7 @@ def run_bench(
         with source.placing_errors():
             check_names(file, stage.metrics)
         attempts, rules = list(_interleaved(file, stage.run.plan, plan.repeats)), _rules(stage.run.plan)
-        same = repr((file, stage.run.values, rules, list(plan.command), plan.repeats))
+        same = repr((file, rules, list(plan.command), plan.repeats))
         bench = benches.begin(
             database,
             stage.run,
@@ -129,6 +129,7 @@ def _rules(experiment: Experiment) -> Rules:
     cost_margin = margins.get("credits_per_task", margins.get(experiment.cost_metric, DEFAULT_MARGIN))
     return Rules(
         control=experiment.control,
+        values=experiment.values,
         success_margin=margins.get("task_success_rate"),
         cost_margin=cost_margin if experiment.goal == "no_harm" else None,
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from abplatform.config.trials import Trial
 from abplatform.errors import InputError, quote
-from abplatform.events import MAX_CREDITS
+from abplatform.event_checks import MAX_CREDITS
 from abplatform.telemetry.tables.cells import CellReader, boolean, is_blank
 from abplatform.telemetry.tables.layout import ImportOptions, lay_out_named, plain
 from abplatform.telemetry.tables.sources import FileError, Table, open_table

@@ -66,6 +66,8 @@ def why_note(variant: VariantResult) -> str:
 def sections(
     results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = False
 ) -> Iterator[Section]:
+    if variant.verdict == "invalid":
+        return
     if variant.why:
         yield from _why(variant.why, why_note(variant), by, everything)
     for split in variant.splits.values():

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from sqlalchemy import Connection, Select, and_, select
+from sqlalchemy import Connection, Select, select
 
 from abplatform.config.run import Run
 from abplatform.events import Grain
 from abplatform.store import shared_settings, windows
 from abplatform.store.database import Database
 from abplatform.store.dialects import all_rows, write_rows
+from abplatform.store.entries import Among
 from abplatform.store.measures import Measure
-from abplatform.store.schema import totals
+from abplatform.store.schema import totals, user_days
 
 CHUNK_WINDOWS = 2000
 # Raise it when the meaning of a cached row changes, and all are computed again.
@@ -39,8 +39,16 @@ class Days(NamedTuple):
 
 
 class Cache:
+    """The cached rows of some users."""
+
     def __init__(
-        self, connection: Connection, run: Run, measures: Sequence[Measure], *, writes_to: Database | None
+        self,
+        connection: Connection,
+        run: Run,
+        measures: Sequence[Measure],
+        among: Among,
+        *,
+        writes_to: Database | None,
     ) -> None:
         self._connection, self._run, self._measures, self._database = connection, run, measures, writes_to
         self._deletions = shared_settings.read(connection, "deletions")
@@ -48,16 +56,18 @@ class Cache:
             blake2b(repr((CACHE_FORMAT, measures)).encode(), digest_size=7).digest()
         )
 
-    def read(self, days: Select[Any]) -> Days:
-        wanted = days.subquery()
-        fresh = and_(
-            totals.c.experiment == self._run.key,
-            totals.c.run == self._run.number,
-            totals.c.definition == self._definition,
-            *(totals.c[name] == wanted.c[name] for name in ("user", "session", "since", "until", "version")),
+        # Matched here and not in a join: PostgreSQL plans that badly while the table is filling.
+        query = select(
+            *(totals.c[name] for name in ("user", "session", "since", "until", "version", *_PARTS))
         )
-        query = select(wanted, *(totals.c[name] for name in _PARTS)).outerjoin_from(wanted, totals, fresh)
-        rows = sorted(all_rows(self._connection, query), key=itemgetter(0, 1, 2))
+        query = query.filter_by(experiment=run.key, run=run.number, definition=self._definition)
+        self._stored = {row[:5]: row[5:] for row in all_rows(connection, query.where(among(totals.c.user)))}
+        self._among = among
+
+    def read(self, days: Select[Any]) -> Days:
+        wanted = sorted(all_rows(self._connection, days.where(self._among(user_days.c.user))))
+        missing = (None,) * len(_PARTS)
+        rows = [row + self._stored.get((*row[:4], row[5]), missing) for row in wanted]
         stale = [index for index, row in enumerate(rows) if row[-1] is None]
         for start in range(0, len(stale), CHUNK_WINDOWS):
             chunk = stale[start : start + CHUNK_WINDOWS]

@@ -1,6 +1,5 @@
 """Connections, transactions and migrations."""
 
-import fcntl
 import sqlite3
 import threading
 import time
@@ -71,9 +70,7 @@ class Database:
         """Every query inside sees the same moment."""
         with self._connect() as connection:
             if self.is_sqlite:
-                connection.exec_driver_sql(
-                    "PRAGMA temp_store = FILE"
-                )  # a large sort must not fill the memory
+                connection.exec_driver_sql("PRAGMA temp_store = FILE")  # for large sorts
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
@@ -132,6 +129,8 @@ class Database:
     def _turn(self) -> Iterator[None]:
         with self._turns.open("a") if self._turns else nullcontext() as file:
             if file:
+                import fcntl  # only `serve` needs it, and Windows has none
+
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
@@ -187,6 +186,8 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
 def _set_up_postgres(connection: Any, _: object) -> None:
     # Compiling the wide query of totals takes longer than running it.
     connection.execute("SET jit = off")
+    # As suits an SSD. The default has it scan every user's days to find those of a few.
+    connection.execute("SET random_page_cost = 1.1")
     # An answer to a client promises that its events are on disk.
     connection.execute(
         "SELECT set_config('synchronous_commit', 'on', false) "

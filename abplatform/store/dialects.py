@@ -136,12 +136,6 @@ def is_among(connection: Connection, label: ColumnElement[str], values: Sequence
     return label == any_(literal(list(values), postgresql.ARRAY(Text)))
 
 
-def join_by_keys(connection: Connection) -> None:
-    """For this transaction. PostgreSQL would rather scan every user's days than look a thousand users up."""
-    if not _is_sqlite(connection):
-        connection.exec_driver_sql("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
-
-
 def all_rows(connection: Connection, query: Executable) -> list[tuple[Any, ...]]:
     """Straight from the driver, which is twice as quick for many rows of text, numbers and bytes."""
     with connection.execute(query) as result:

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from abplatform.config.run import Run, UnknownVariantError, place_exposure
 from abplatform.errors import InputError
-from abplatform.events import EVENT_FIELDS, Event, Exposure, NoUserError, SessionLink, parse_event
+from abplatform.event_checks import EVENT_FIELDS, parse_event
+from abplatform.events import Event, Exposure, NoUserError, SessionLink
 from abplatform.store.database import Database
 from abplatform.store.dialects import write_rows
 from abplatform.store.event_writes import write_usage

@@ -12,7 +12,7 @@ from abplatform.errors import InputError
 from abplatform.store import entries, shared_settings, windows
 from abplatform.store.cache import Cache
 from abplatform.store.database import Database
-from abplatform.store.dialects import is_among, join_by_keys
+from abplatform.store.dialects import is_among
 from abplatform.store.final_results import final_results_of
 from abplatform.store.ingest import unknown_variant_rejections
 from abplatform.store.measures import ALWAYS_MEASURED, calls_on_intended_models, plan_ratios
@@ -55,9 +55,7 @@ def load_totals(
         used = (measure for ratio in ratios.values() if not ratio.unreported for measure in ratio[:2])
         measures = list(dict.fromkeys((*ALWAYS_MEASURED, *used, *on_intended_model.values())))
         columns = {measure: n for n, measure in enumerate(measures)}
-        cache = Cache(
-            connection, run, measures, writes_to=None if of_everyone or database.is_read_only else database
-        )
+        writes_to = None if of_everyone or database.is_read_only else database
 
         meaning = (
             measures,
@@ -72,11 +70,11 @@ def load_totals(
         )
         if len(changed) > 2 * CHUNK_USERS and parts:
             parts = [_whole(spliced(parts))]
-        join_by_keys(connection)
         in_order = sorted(changed)
         for start in range(0, len(in_order) or int(not parts), CHUNK_USERS):
             among = partial(is_among, connection, values=in_order[start : start + CHUNK_USERS])
             exposed = (entries.everyone_active if of_everyone else entries.exposure_rows)(run, until, among)
+            cache = Cache(connection, run, measures, among, writes_to=writes_to)
             parts.append(
                 _whole(read_unit_rows(connection, cache, run, exposed, columns, until=until, trigger=trigger))
             )

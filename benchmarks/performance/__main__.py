@@ -1,6 +1,7 @@
 """Print every performance figure beside its baseline, on simulated events. Needs Linux and wrk."""
 
 import argparse
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,21 +18,22 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=5_000_000, help="from a hundredth as many users")
     options = parser.parse_args()
     servers = {"PostgreSQL": options.postgres, "SQLite": None}
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, ExitStack() as stack:
         data = Dataset(Path(folder) / "bodies", options.events)
         data.write()
         print("| Database | Work | Measured | Baseline | Ratio |\n|---|---|---|---|--:|")
-        baseline = 0.0
-        for name, server in servers.items():
-            with workspace(server) as space:
-                measures = Measures(name, space, data)
-                measures.ingest()
-                baseline = baseline or min(
-                    seconds(partial(sql_pass_and_tea_tasting, space.database)) for _ in range(3)
-                )
-                measures.analysis(baseline)
-                measures.serving()
-                measures.growth()
+        both = [
+            Measures(name, stack.enter_context(workspace(server)), data) for name, server in servers.items()
+        ]
+        for measures in both:
+            measures.ingest()
+        baseline = min(seconds(partial(sql_pass_and_tea_tasting, both[0].space.database)) for _ in range(3))
+        for measures in both:
+            measures.analysis(baseline)
+            measures.serving()
+            measures.twice_the_history()
+        for measures in both:
+            measures.ten_times_the_events()
         for name, server in servers.items():
             with workspace(server) as space:
                 Measures(name, space, data).importing()

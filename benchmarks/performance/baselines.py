@@ -16,7 +16,8 @@ from fastapi import FastAPI
 from sqlalchemy import bindparam, delete, text
 
 from abplatform import clock
-from abplatform.events import Event, parse_event
+from abplatform.event_checks import parse_event
+from abplatform.events import Event
 from abplatform.server.serving import address_of, listen
 from abplatform.store.database import Database
 from abplatform.store.dialects import Row, write_rows

@@ -120,7 +120,7 @@ class Measures:
             self.say("OFREP under load, p99", f"{1000 * p99:.0f} ms, at {sending.result():,.0f} events/s")
         self.say("Memory of `serve`", f"{peak[0]:,.0f} MB")
 
-    def growth(self) -> None:
+    def twice_the_history(self) -> None:
         self._later = dataset.double_the_history(self.space)
         self._settle()
         took = self._kill_switch_pass()
@@ -130,6 +130,8 @@ class Measures:
             f"{self._pass_seconds:.2f} s",
             took / self._pass_seconds,
         )
+
+    def ten_times_the_events(self) -> None:
         dataset.multiply_each_day(self.space, 5)
         self._settle()
         took, megabytes = self._rebuild()

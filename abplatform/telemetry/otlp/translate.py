@@ -22,9 +22,8 @@ VARIANT_PREFIX = "abplatform.variant."
 
 @dataclass
 class Translated:
-    events: list[dict[str, Any] | NoUserError] = field(
-        default_factory=list
-    )  # one for each record that counts
+    # One for each record that counts.
+    events: list[dict[str, Any] | NoUserError] = field(default_factory=list)
     exposures: list[dict[str, Any]] = field(default_factory=list)
     links: list[SessionLink] = field(default_factory=list)
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from abplatform.config.dates import DateOrder
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.errors import InputError, quote, unknown
-from abplatform.events import EVENT_FIELDS, TOKEN_FIELDS
+from abplatform.event_checks import EVENT_FIELDS
+from abplatform.events import TOKEN_FIELDS
 from abplatform.telemetry.pricing import CREDITS_PER_DOLLAR
 from abplatform.telemetry.tables.sources import FileError, Table
 from abplatform.text import scalar_text

@@ -11,7 +11,8 @@ from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run, place_exposure
 from abplatform.errors import InputError, quote
-from abplatform.events import CacheExceedsInputError, Event, Exposure, Grain, parse_event
+from abplatform.event_checks import CacheExceedsInputError, parse_event
+from abplatform.events import Event, Exposure, Grain
 from abplatform.telemetry.tables.cells import CellReader, boolean, is_blank
 from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, ImportOptions, Layout
 from abplatform.telemetry.tables.sources import FileError, Table
