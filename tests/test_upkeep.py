@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import threading
 
 import pytest
@@ -106,6 +107,16 @@ def test_what_is_no_backup_or_no_database_is_refused(lab, cli, monkeypatch):
         assert "is not a whole abplatform backup" in cli("restore", "bad.db").err
 
 
+def test_rows_that_are_still_in_the_log_are_never_left_behind(lab, cli, monkeypatch):
+    client = lab.bearer("client")
+    with Server(lab.root) as server:
+        server.http.post("/v1/events", json={"events": [call()]}, headers=client)
+        monkeypatch.setenv("ABPLATFORM_DATABASE_URL", "sqlite:///new.db")
+        assert "latest rows are in abplatform.db-wal" in cli("restore", "abplatform.db").err
+    shutil.copy(lab.root / "abplatform.db", lab.root / "copy.db")
+    assert "Restored 1 events" in cli("restore", "copy.db").out
+
+
 @on_both_databases
 def test_a_forgotten_user_leaves_no_trace_and_no_effect(lab, cli):
     fill(lab)
@@ -127,7 +138,7 @@ def test_an_analysis_under_way_does_not_bring_a_forgotten_user_back(lab, monkeyp
     lab.define()
     lab.send(exposure("gone", "new"), call("gone", credits=1))
     compute = windows.compute
-    monkeypatch.setattr(lab.database, "erase_deleted", lambda: None)  # it would wait for the analysis
+    monkeypatch.setattr(lab.database, "empty_log", lambda: None)  # it would wait for the analysis
     monkeypatch.setattr(windows, "compute", lambda *given: (forget(lab.database, "gone"), compute(*given))[1])
     lab.results()
     assert "gone" not in repr(rows_of(lab.database))

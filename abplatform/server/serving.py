@@ -92,6 +92,8 @@ def serve(
         database.close()
         gc.freeze()  # or each process would copy the pages that the collector touches
         supervise({**roles, **beside}, on_started=started)
+        with suppress(UnavailableError):
+            database.empty_log()  # so that a copy of the file alone is whole
 
 
 def _work(database: Database, listener: socket.socket, settings: Settings, analyst: Analyst) -> None:

@@ -43,6 +43,10 @@ def back_up(database: Database, path: Path) -> int:
 
 def restore(database: Database, path: Path) -> int:
     """Into an empty database, all or nothing. The backup is left as it is."""
+    if (log := Path(f"{path.resolve()}-wal")).exists() and log.stat().st_size:
+        raise InputError(
+            f"{path}: is a database whose latest rows are in {log.name}. Run `abplatform backup` on it first."
+        )
     with (
         TemporaryDirectory() as folder,
         Database(Path(shutil.copyfile(path, Path(folder) / path.name))) as backup,

@@ -116,8 +116,8 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
-    def erase_deleted(self) -> None:
-        """SQLite's log holds earlier copies of rows until it is emptied."""
+    def empty_log(self) -> None:
+        """Until then, the log beside a SQLite file holds its latest rows, and copies of deleted ones."""
         if self.is_sqlite:
             with self._connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -43,7 +43,7 @@ def forget(database: Database, user: str) -> dict[str, int]:
         quoting = rejections.c.last_reason.contains(quote(user), autoescape=True)
         connection.execute(update(rejections).where(quoting).values(last_reason="(forgotten)"))
         _note_deletion(connection)
-    database.erase_deleted()
+    database.empty_log()
     return counts
 
 

@@ -32,11 +32,11 @@ def main() -> None:
             measures.analysis(baseline)
             measures.serving()
             measures.twice_the_history()
-        for measures in both:
-            measures.ten_times_the_events()
         for name, server in servers.items():
             with workspace(server) as space:
                 Measures(name, space, data).importing()
+        for measures in both:
+            measures.ten_times_the_events()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from abplatform.simulation.team import Team
 from abplatform.simulation.traffic import traffic
 from abplatform.store import shared_settings
 from abplatform.store.schema import events, session_spans, user_days, users
+from abplatform.store.versions import span_of_days
 from benchmarks.workspace import Workspace, workspace
 
 BATCH = 500
@@ -70,13 +71,17 @@ def moved(body: bytes, by: int) -> list[dict[str, Any]]:
 def double_the_history(space: Workspace) -> int:
     """Repeat all that is stored in the days after it. Returns by how much the copy is later."""
     with space.database.read() as connection:
-        later: int = connection.execute(select(func.max(user_days.c.ends_at))).scalar_one() - FIRST_MIDNIGHT
+        later = span_of_days(connection)[1] - FIRST_MIDNIGHT
     _copy(space, [(later, "+")], [events, session_spans, user_days])
     return later
 
 
-def multiply_each_day(space: Workspace, times: int) -> None:
+def multiply_each_day(space: Workspace, times: int) -> int:
+    """Returns how many events there then are."""
+    with space.database.read() as connection:
+        before = connection.execute(select(func.count()).select_from(events)).scalar_one()
     _copy(space, [(0, f"*{n}") for n in range(1, times)], [events, session_spans])
+    return before * times
 
 
 def _copy(space: Workspace, copies: list[tuple[int, str]], tables: list[Table]) -> None:

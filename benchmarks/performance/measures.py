@@ -132,11 +132,11 @@ class Measures:
         )
 
     def ten_times_the_events(self) -> None:
-        dataset.multiply_each_day(self.space, 5)
+        events = dataset.multiply_each_day(self.space, 5)
         self._settle()
         took, megabytes = self._rebuild()
         self.say(
-            "Rebuilding, ten times the events",
+            f"Rebuilding, {events / self._data.events:.1f} times the events",
             f"{took:.0f} s, {megabytes:,.0f} MB",
             f"{self._rebuild_seconds:.0f} s",
             took / self._rebuild_seconds,
@@ -164,8 +164,9 @@ class Measures:
 
     def _kill_switch_pass(self) -> float:
         def check() -> None:
-            if [finding.kind for finding in switch.check()] in ([], ["failed"], ["stopped"]):
-                raise RuntimeError("The pass did not look at a running experiment.")
+            findings = switch.check()
+            if not findings or {finding.kind for finding in findings} & {"failed", "stopped"}:
+                raise RuntimeError(f"The pass did not look at a running experiment: {findings}")
 
         switch = KillSwitch(self.space.database)
         check()
