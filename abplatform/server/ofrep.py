@@ -22,6 +22,7 @@ from abplatform.server.services import Served, Services
 from abplatform.text import clean_text, scalar_text
 
 MAX_BODY_BYTES = 64 * 1024
+_KEY_IN_PATH = {"name": "key", "in": "path", "required": True, "schema": {"type": "string"}}
 _evaluations = cache(instruments.evaluations.labels)
 
 router = APIRouter(prefix="/ofrep/v1/evaluate")
@@ -46,10 +47,11 @@ class _Context(NamedTuple):
         return serve(flag, self.user, self.session, self.attributes, now)
 
 
-@router.post("/flags/{key}")
-async def evaluate_flag(key: str, request: Request) -> Response:
-    # Called by hand: resolving them as dependencies takes longer than the evaluation.
+@router.post("/flags/{key}", openapi_extra={"parameters": [_KEY_IN_PATH]})
+async def evaluate_flag(request: Request) -> Response:
+    # By hand: having FastAPI resolve them takes longer than the evaluation.
     services: Services = request.app.state.services
+    key = request.path_params["key"]
     await may_evaluate(request, services)
     context = await _read_context(request)
     if key not in services.catalogue.flags:

@@ -180,7 +180,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA wal_autocheckpoint = 30000")  # pages; a busy one is then copied back once
     connection.execute("PRAGMA journal_size_limit = 200000000")
     connection.execute("PRAGMA secure_delete = ON")
-    connection.execute("PRAGMA cache_size = -16000")
+    connection.execute("PRAGMA cache_size = -6000")
 
 
 def _set_up_postgres(connection: Any, _: object) -> None:

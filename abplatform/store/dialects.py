@@ -29,6 +29,7 @@ Row = Sequence[Any]
 Updates = Callable[[Any], Mapping[str, ColumnElement[Any]]]
 Condition = Callable[[Any], ColumnElement[bool]]
 MAX_ROWS_PER_STATEMENT = 256
+MAX_ROWS_PER_DOCUMENT = 1000  # while one is written as JSON, no other thread runs, and flags wait
 _upserts: dict[object, str] = {}
 
 
@@ -56,8 +57,9 @@ def write_rows(
         _upserts[key] = _upsert(connection, table, update, where)
     if not _is_sqlite(connection):
         # Counted by what comes back: Citus's own count includes the rows that were left alone.
-        document = {"rows": _as_records(table.c.keys(), rows)}
-        return len(connection.exec_driver_sql(f"{_upserts[key]} RETURNING 1", document).all())
+        statement, size = f"{_upserts[key]} RETURNING 1", MAX_ROWS_PER_DOCUMENT
+        documents = (_as_records(table.c.keys(), rows[at : at + size]) for at in range(0, len(rows), size))
+        return sum(len(connection.exec_driver_sql(statement, {"rows": each}).all()) for each in documents)
     # Many rows to a statement: after each, the thread must win back Python's lock while writers wait.
     before, one_row, after = _upserts[key].partition(f"({', '.join('?' * len(table.c))})")
     written, start = 0, 0

@@ -1,5 +1,7 @@
 """Load a run's totals. A process holds them, and reads again only the users whose version has changed."""
 
+import ctypes
+import platform
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -21,7 +23,7 @@ from abplatform.store.totals import Part, Totals, UnitRows, spliced
 from abplatform.store.unit_rows import read_unit_rows
 from abplatform.store.versions import last_received, user_versions
 
-CHUNK_USERS = 2500
+CHUNK_USERS = 1000
 HELD_FOR = 5 * clock.MINUTE
 
 
@@ -81,6 +83,9 @@ def load_totals(
         strays, received = unknown_variant_rejections(connection, run), last_received(connection)
         model_names = {windows.hash_of(name): name for name in models_seen(connection)}
     rows = spliced(parts) if changed else parts[0][0]
+    del parts
+    if changed and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # it would keep what was freed, which is as much as the rows
     if may_hold:
         _held[database][key] = _Held(run, meaning, versions, rows, clock.now())
     return Totals(
