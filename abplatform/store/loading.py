@@ -84,8 +84,9 @@ def load_totals(
         model_names = {windows.hash_of(name): name for name in models_seen(connection)}
     rows = spliced(parts) if changed else parts[0][0]
     del parts
-    if changed and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)  # it would keep what was freed, which is as much as the rows
+    # Or it keeps the chunks' memory, as much as the rows. After a small change, it is quicker to reuse it.
+    if len(changed) > 2 * CHUNK_USERS and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
     if may_hold:
         _held[database][key] = _Held(run, meaning, versions, rows, clock.now())
     return Totals(
