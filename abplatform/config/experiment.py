@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from abplatform.config.exclusion import Exclusion
 from abplatform.config.fields import (
     SCALAR_SCHEMA,
     Definition,
@@ -181,6 +182,15 @@ class Experiment(Definition):
     )
     trigger: Name | None = Field(
         default=None, description="A signal that both arms send where the change would act."
+    )
+    exclude: Exclusion = Field(
+        default=Exclusion(), description="Left out of the verdict and the kill switch, but kept in the store."
+    )
+    min_days: float = Field(
+        default=7, ge=0, le=366, description="No `ship` sooner than this, unless the planned end is sooner."
+    )
+    conclusion: Prose = Field(
+        default="", max_length=2000, description="What you decided and why. The report shows it."
     )
     goal: Annotated[Literal["improve", "no_harm"], keyword("improve", "no_harm")] = Field(
         default="improve", description="no_harm ships when every guardrail is inside its margin."

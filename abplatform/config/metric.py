@@ -4,9 +4,18 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_validator
 
-from abplatform.config.fields import SCALAR_SCHEMA, Definition, Name, PlacedError, Prose, as_list, keyword
+from abplatform.config.fields import (
+    SCALAR_SCHEMA,
+    Definition,
+    Duration,
+    Name,
+    PlacedError,
+    Prose,
+    as_list,
+    keyword,
+)
 from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError, closest, quote, unknown
 from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, TOOL_KINDS
@@ -34,6 +43,27 @@ _Values = Annotated[
 ]
 
 
+def _filters(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    if isinstance(nested := given.get("attributes"), dict):
+        given = {key: values for key, values in given.items() if key != "attributes"}
+        given |= {ATTRIBUTE_PREFIX + key: values for key, values in nested.items()}
+    filters = {}
+    for key, values in given.items():
+        try:
+            field = _filtered_field(key)
+            filters[field] = tuple(_filter_value(field, value) for value in as_list(values))
+        except InputError as error:
+            raise PlacedError(f"where: {error}", key) from None
+        if not filters[field]:
+            raise PlacedError(f"where: {quote(key)} needs at least one value.", key)
+    return filters
+
+
+Filters = Annotated[dict[str, _Values], BeforeValidator(_filters)]
+
+
 class Total(Definition):
     """A total over the events that `where` lets through."""
 
@@ -46,28 +76,7 @@ class Total(Definition):
     wall: Annotated[Literal["seconds"] | None, keyword("seconds")] = Field(
         default=None, description="The time that the events cover, counting overlaps in a session once."
     )
-    where: dict[str, _Values] = Field(
-        default={}, description="Field or attribute: a value, or a list of values."
-    )
-
-    @field_validator("where", mode="before")
-    @classmethod
-    def _filters(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        if isinstance(nested := given.get("attributes"), dict):
-            given = {key: values for key, values in given.items() if key != "attributes"}
-            given |= {ATTRIBUTE_PREFIX + key: values for key, values in nested.items()}
-        filters = {}
-        for key, values in given.items():
-            try:
-                field = _filtered_field(key)
-                filters[field] = tuple(_filter_value(field, value) for value in as_list(values))
-            except InputError as error:
-                raise PlacedError(f"where: {error}", key) from None
-            if not filters[field]:
-                raise PlacedError(f"where: {quote(key)} needs at least one value.", key)
-        return filters
+    where: Filters = Field(default={}, description="Field or attribute: a value, or a list of values.")
 
     @model_validator(mode="after")
     def _one_operation(self) -> Self:
@@ -127,6 +136,9 @@ class Metric(Definition):
     )
     proportion: bool | None = Field(
         default=None, description="The numerator is a part of the denominator. Worked out for two counts."
+    )
+    wait: Duration | None = Field(
+        default=None, description="Only tasks this old count, with the outcomes that came within this time."
     )
 
     @property

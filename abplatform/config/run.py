@@ -44,6 +44,7 @@ class Run:
     plan_edited: bool = False  # what decides the verdict was changed once there was data
     ramped_to: float = 0.0  # by the last ramp step that was taken
     ramped_at: int | None = None  # when the rollout last rose, by a step or by an edit
+    reads_from: int = 0  # never stored: an exploratory reading leaves out all usage before this
     zone: tzinfo = UTC
     stops: Mapping[str, Stop] = field(default_factory=dict)
 
@@ -62,6 +63,16 @@ class Run:
         return {
             name: m for name, m in metrics.items() if self.plan.unit.is_whole_user or not m.needs_user_units
         }
+
+    @property
+    def checked_metrics(self) -> tuple[str, ...]:
+        """Those that the kill switch holds totals for."""
+        return (self.plan.primary, self.plan.unit.cost_metric, *self.plan.margins)
+
+    @property
+    def wait(self) -> int:
+        """How long after the end the outcomes that decide the verdict may still come."""
+        return max(self.metrics[name].wait or 0 for name in (self.plan.primary, *self.plan.margins))
 
     @property
     def rollout(self) -> float:
