@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-import numpy as np
-
 from abplatform import clock
 from abplatform.agents.models import intended_models, is_model
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
@@ -28,7 +26,7 @@ from abplatform.analysis.results import (
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import label
 from abplatform.config.run import Run
-from abplatform.errors import InputError, quote
+from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import benches, verdicts
@@ -39,15 +37,13 @@ from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.measures import CALLS
 
 ALWAYS_SHOWN = ("credits_per_user_day", "credits_per_active_hour")
-# The variant can change these, so a split by one shows where the money went and not what caused it.
-BREAKDOWNS = ("model", "token_kind")
 
 
 def take_snapshot(
     database: Database, run: Run, cutoff: int | None, *, now: int, in_full: bool = False
 ) -> Snapshot:
     """Unless `in_full`, it has only what the kill switch needs: the primary, the guardrails and health."""
-    metrics = None if in_full else (run.plan.primary, run.plan.unit.cost_metric, *run.plan.margins)
+    metrics = None if in_full else run.checked_metrics
     return Snapshot(run, load_totals(database, run, cutoff, metrics=metrics), cutoff, now=now)
 
 
@@ -77,7 +73,7 @@ def analyse(
     better, metrics, dimensions = (
         primaries_shown_better(comparisons),
         _metrics_to_show(latest),
-        _dimensions(latest, by),
+        segments.dimensions(latest, by),
     )
     planned = [name for name, info in metrics.items() if info.role != "other"]
 
@@ -101,7 +97,10 @@ def analyse(
             stop=StopResult.model_validate(vars(stop) | {"at": local(stop.at)}) if stop else None,
             worth=why.worth(comparison),
             why=why.why_cost_moved(comparison),
-            splits={dimension: segments.split_by(comparison, dimension, planned) for dimension in dimensions},
+            splits={
+                dimension: segments.split_by(database, comparison, dimension, planned)
+                for dimension in dimensions
+            },
             interactions=segments.interactions(comparison, others),
             triggered=triggered(database, comparison, signal, planned, now=now) if signal else None,
             quantiles=quantiles(comparison),
@@ -146,7 +145,10 @@ def analyse(
 
 
 def _as_kept(results: Results, by: Sequence[str], trigger: str | None) -> Results:
-    kept = {*BREAKDOWNS, *(name for variant in results.treatments.values() for name in variant.splits)}
+    kept = {
+        *segments.BREAKDOWNS,
+        *(name for variant in results.treatments.values() for name in variant.splits),
+    }
     if trigger or not kept.issuperset(by):
         raise InputError(
             "Retention has deleted this run's events, so its results cannot be split in a new way."
@@ -158,23 +160,6 @@ def _may_interact(run: Run, other: Run) -> bool:
     if other.key == run.key or run.plan.holdout or other.plan.holdout:
         return False
     return run.overlaps_in_time(other) and other.plan.unit.contains(run.plan.unit)
-
-
-def _dimensions(snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
-    known_at_exposure = snapshot.totals.known_at_exposure
-    for name in asked:
-        if name not in BREAKDOWNS and snapshot.totals.units and known_at_exposure(name).among([""]).all():
-            raise InputError(
-                f"No exposure has the attribute {quote(name)}. Split by surface, client, model, "
-                "token_kind, or an attribute that exposures carry. "
-                "Name it under `segments` to keep it from flag contexts."
-            )
-    usual = [
-        name
-        for name in ("surface", *snapshot.run.plan.segments)
-        if len(np.unique(known_at_exposure(name).codes)) > 1
-    ]
-    return [name for name in dict.fromkeys((*asked, *usual)) if name not in BREAKDOWNS]
 
 
 def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:

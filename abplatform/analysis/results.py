@@ -79,6 +79,11 @@ class Worth(_Part):
     days: int  # of usage that the bill was scaled from
 
 
+class PriceChange(_Part):
+    at: datetime
+    models: list[str]
+
+
 class Segment(_Part):
     name: str
     units: int
@@ -93,6 +98,7 @@ class Split(_Part):
     segments: list[Segment]
     p_value: float | None  # of one change in the primary for all
     differ: bool
+    by_event: bool = False  # a unit is then in each segment that it has events in, with only those events
 
 
 class Interaction(_Part):
@@ -232,6 +238,7 @@ class Results(_Part):
     last_event: datetime | None
     time_zone: str
     final_look: bool  # at the planned end, where intervals are those of a single look
+    price_changes: list[PriceChange] = []  # effects use the latest prices, and values those of the bill
     metrics: dict[str, MetricInfo]
     rollout: float
     ramp: NextStep | None

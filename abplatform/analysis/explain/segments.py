@@ -9,13 +9,34 @@ from abplatform.analysis.results import Interaction, Segment, Split
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import change, in_sentence, listed, percent
 from abplatform.config.run import Run
+from abplatform.errors import InputError, quote
 from abplatform.stats import heterogeneity
+from abplatform.store.db.database import Database
 from abplatform.store.totals.event_columns import Coded
 from abplatform.units import UnitId
 
+# The variant can change these, so a split by one shows where the money went and not what caused it.
+BREAKDOWNS = ("model", "token_kind")
 MAX_SEGMENTS = 20
 DIFFER_ALPHA = 0.05
 UNKNOWN, OTHERS = "(not known)", "(all others)"
+
+
+def dimensions(snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
+    known_at_exposure = snapshot.totals.known_at_exposure
+    for name in asked:
+        if name not in BREAKDOWNS and snapshot.totals.units and known_at_exposure(name).among([""]).all():
+            raise InputError(
+                f"No exposure has the attribute {quote(name)}. Split by surface, client, model, "
+                "token_kind, or an attribute that exposures carry. "
+                "Name it under `segments` to keep it from flag contexts."
+            )
+    usual = [
+        name
+        for name in ("surface", *snapshot.run.plan.segments)
+        if len(np.unique(known_at_exposure(name).codes)) > 1
+    ]
+    return [name for name in dict.fromkeys((*asked, *usual)) if name not in BREAKDOWNS]
 
 
 def within_segments(comparison: Comparison, labels: Coded) -> dict[str, Comparison]:
@@ -30,7 +51,7 @@ def within_segments(comparison: Comparison, labels: Coded) -> dict[str, Comparis
     return {name: comparison.within(units, one_of=len(segments)) for name, units in segments.items()}
 
 
-def split_by(comparison: Comparison, dimension: str, metrics: Sequence[str]) -> Split:
+def split_by(database: Database, comparison: Comparison, dimension: str, metrics: Sequence[str]) -> Split:
     segments = within_segments(comparison, comparison.snapshot.totals.known_at_exposure(dimension))
     p_value = _p_value(comparison, segments)
     return Split(
