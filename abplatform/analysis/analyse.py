@@ -5,6 +5,7 @@ from datetime import datetime
 
 from abplatform import clock
 from abplatform.agents.models import intended_models, is_model
+from abplatform.analysis import exploratory
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.verdict import decide
@@ -25,6 +26,7 @@ from abplatform.analysis.results import (
 )
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import label
+from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
@@ -48,27 +50,34 @@ def take_snapshot(
 
 
 def analyse(
-    database: Database, run: Run, *, now: int, by: Sequence[str] = (), trigger: str | None = None
+    database: Database,
+    run: Run,
+    *,
+    now: int,
+    by: Sequence[str] = (),
+    trigger: str | None = None,
+    days: DateRange = EVERY_DAY,
 ) -> Results:
-    plan = run.plan
+    plan, state = run.plan, run.state(now)
+    read = exploratory.narrowed(run, days) if days else run
     with database.read() as connection:
         simulated = shared_settings.is_simulated(connection)
         bench = (last := benches.latest(connection, run)) and benches.load(connection, last[0])
         # A draft's variants can have been edited since.
         offline = paired_results.of_bench(bench) if bench and bench.rules.values == run.values else None
         if final := final_results_of(connection, run):
-            return _as_kept(Results.model_validate_json(final), by, trigger).model_copy(
-                update={"state": run.state(now)}
+            return _as_kept(Results.model_validate_json(final), by, trigger, days).model_copy(
+                update={"state": state}
             )
-        record = verdicts.recorded(connection, run) if run.state(now) != "running" else None
+        record = verdicts.recorded(connection, run) if state != "running" and not days else None
         overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
         others = [(other, assignments(connection, other)) for other in overlapping]
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
-    cutoffs = {run.cutoff(variant) for variant in plan.treatments}
-    snapshots = {cutoff: take_snapshot(database, run, cutoff, now=now, in_full=True) for cutoff in cutoffs}
+    cutoffs = {read.cutoff(variant) for variant in plan.treatments}
+    snapshots = {cutoff: take_snapshot(database, read, cutoff, now=now, in_full=True) for cutoff in cutoffs}
     latest = snapshots[None if None in cutoffs else max(filter(None, cutoffs))]
     comparisons = [
-        Comparison(snapshots[run.cutoff(variant)], variant, now=now) for variant in plan.treatments
+        Comparison(snapshots[read.cutoff(variant)], variant, now=now) for variant in plan.treatments
     ]
     better, metrics, dimensions = (
         primaries_shown_better(comparisons),
@@ -83,6 +92,8 @@ def analyse(
     def variant_result(comparison: Comparison) -> VariantResult:
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
         verdict, summary = decide(comparison, check_health(snapshot, [name]), is_better=name in better)
+        if days and verdict != "invalid":
+            verdict, summary = exploratory.in_place_of_a_verdict(comparison, days)
         summary += record.note_on(name, verdict) if record else ""
         stop = run.stops.get(name)
         return VariantResult(
@@ -107,7 +118,7 @@ def analyse(
             trend=over_time.up_to_each_day(comparison),
             by_day=over_time.on_each_day(comparison),
             by_days_since_exposure=over_time.by_days_since_exposure(comparison),
-        )
+        ).fit_to_show()
 
     control = ControlResult(
         units=latest.size(plan.control),
@@ -117,13 +128,13 @@ def analyse(
         metrics={name: plain_value(latest, name, plan.control) for name in metrics},
     )
     health, ramp = check_health(latest), None
-    if (step := run.next_step) and run.state(now) == "running":
+    if (step := run.next_step) and state == "running" and not days:
         held = why_held(latest, health) if step.due_at <= now else None
         ramp = NextStep(rollout=step.rollout, due=clock.to_datetime(step.due_at, run.zone), held_because=held)
     return Results(
         experiment=run.key,
         run=run.number,
-        state=run.state(now),
+        state=state,
         simulated=simulated,
         hypothesis=plan.hypothesis,
         owner=plan.owner,
@@ -135,6 +146,7 @@ def analyse(
         last_event=local(latest.last_event),
         time_zone=str(run.zone),
         final_look=any(comparison.is_final_look for comparison in comparisons),
+        exploratory=days or None,
         metrics=metrics,
         rollout=run.rollout,
         ramp=ramp,
@@ -144,16 +156,17 @@ def analyse(
     )
 
 
-def _as_kept(results: Results, by: Sequence[str], trigger: str | None) -> Results:
+def _as_kept(results: Results, by: Sequence[str], trigger: str | None, days: DateRange) -> Results:
     kept = {
         *segments.BREAKDOWNS,
         *(name for variant in results.treatments.values() for name in variant.splits),
     }
-    if trigger or not kept.issuperset(by):
+    if trigger or days or not kept.issuperset(by):
         raise InputError(
             "Retention has deleted this run's events, so its results cannot be split in a new way."
         )
-    return results
+    shown = {name: variant.fit_to_show() for name, variant in results.treatments.items()}
+    return results.model_copy(update={"variants": results.variants | shown})
 
 
 def _may_interact(run: Run, other: Run) -> bool:
@@ -183,6 +196,7 @@ def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:
                 better=metric.better,
                 margin=snapshot.margins.get(name),
                 is_proportion=metric.is_proportion,
+                wait_days=metric.wait / clock.DAY if metric.wait else None,
             )
     return shown
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from abplatform.config.date_range import DateRange
 from abplatform.config.run import State
 
 Verdict = Literal["continue", "ship", "do_not_ship", "inconclusive", "invalid"]
@@ -22,6 +23,7 @@ class MetricInfo(_Part):
     better: Literal["lower", "higher"]
     margin: float | None  # set for every guardrail, the primary too if it is one
     is_proportion: bool
+    wait_days: float | None = None  # only tasks this old count
 
 
 class MetricResult(_Part):
@@ -39,6 +41,10 @@ class MetricResult(_Part):
     reason: str | None = None  # why something above is None
     direction: Literal["better", "worse"] | None = None  # only where the test shows it
     guardrail: GuardrailStatus | None = None
+
+    def without_estimate(self) -> "MetricResult":
+        compared = dict.fromkeys(("effect", "low", "high", "direction", "guardrail"))
+        return self.model_copy(update=compared | {"reason": "the arms cannot be compared"})
 
 
 class TrendPoint(_Part):
@@ -154,6 +160,17 @@ class VariantResult(ControlResult):
     by_day: list[TrendPoint]
     by_days_since_exposure: list[TrendPoint]
 
+    def fit_to_show(self) -> "VariantResult":
+        """An invalid comparison keeps each arm's values, and nothing that compares them."""
+        if self.verdict != "invalid":
+            return self
+        return self.model_copy(
+            update={"metrics": {name: result.without_estimate() for name, result in self.metrics.items()}}
+            | dict.fromkeys(("worth", "why", "triggered"))
+            | {name: {} for name in ("splits", "quantiles")}
+            | {name: [] for name in ("interactions", "trend", "by_day", "by_days_since_exposure")}
+        )
+
 
 class Health(_Part):
     check: str
@@ -238,6 +255,7 @@ class Results(_Part):
     last_event: datetime | None
     time_zone: str
     final_look: bool  # at the planned end, where intervals are those of a single look
+    exploratory: DateRange | None = None  # the days, where only some were asked for
     price_changes: list[PriceChange] = []  # effects use the latest prices, and values those of the bill
     metrics: dict[str, MetricInfo]
     rollout: float

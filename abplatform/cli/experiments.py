@@ -17,13 +17,26 @@ if TYPE_CHECKING:
     from abplatform.config.run import Run
     from abplatform.store.db.database import Database
 
+_NO_DATABASE = (
+    "warning: the check saw no database with experiments in it, so it took every file as new. It cannot tell "
+    "whether a running experiment would refuse an edit, such as new weights. For that, set "
+    "ABPLATFORM_DATABASE_URL to the server's database."
+)
+
 
 def init() -> None:
-    """Create the experiments folder, with examples and schemas for editors."""
+    """Create the experiments folder, with examples and schemas for editors, and a .gitignore."""
+    from abplatform.config.gitignore import GITIGNORE, ignore_database
     from abplatform.config.settings import load_settings
     from abplatform.config.starter import write_starter
+    from abplatform.store.db.database import Database
 
-    for path, written in write_starter(load_settings().experiments).items():
+    settings, here = load_settings(), Path.cwd().resolve()
+    database = Database(settings.database_url).file
+    files = write_starter(settings.experiments)
+    if database and database.is_relative_to(here):
+        files[GITIGNORE] = ignore_database(database.relative_to(here))
+    for path, written in files.items():
         print(f"{'Wrote' if written else 'Kept'} {path}")
     print("Next: give the experiment a `start`, then run `abplatform serve`.")
 
@@ -42,6 +55,7 @@ def apply(
     from abplatform.store.events.repricing import reprice
     from abplatform.store.opening import open_database
     from abplatform.store.runs import apply as applying
+    from abplatform.store.runs.definitions import latest_runs
 
     settings = load_settings()
     with ExitStack() as stack:
@@ -59,6 +73,9 @@ def apply(
         if not applied.outcomes and not applied.errors:
             print(f"{source}: nothing to apply.")
         if check:
+            with database.read() as connection:
+                if not latest_runs(connection):
+                    typer.echo(_NO_DATABASE, err=True)
             print("Checked only: nothing was stored.")
         elif repriced := reprice(database):
             print(f"Repriced {repriced:,} stored calls.")
@@ -85,6 +102,12 @@ def results(
     trigger: Annotated[
         str | None, typer.Option(help="Also compare from each unit's first signal of this name.")
     ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The first day to count. Exploratory: no verdict.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The last day to count. Exploratory: no verdict.")
+    ] = None,
     all_metrics: Annotated[
         bool, typer.Option("--all", help="Show every metric and table that has data.")
     ] = False,
@@ -97,6 +120,7 @@ def results(
     import json
 
     from abplatform.analysis.analyse import analyse
+    from abplatform.config.date_range import DateRange
     from abplatform.render.terminal import results_report
     from abplatform.store.runs.definitions import find_run
     from abplatform.store.runs.history import entries
@@ -105,7 +129,8 @@ def results(
         with database.read() as connection:
             found = find_run(connection, key, run)
             happened = entries(connection, found)
-        analysed = analyse(database, found, now=clock.now(), by=by or (), trigger=trigger)
+        days = DateRange.of(since, until, found.zone)
+        analysed = analyse(database, found, now=clock.now(), by=by or (), trigger=trigger, days=days)
     if html:
         from abplatform.render.downloads import report
         from abplatform.render.view import View

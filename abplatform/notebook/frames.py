@@ -6,12 +6,14 @@ import pandas as pd
 
 from abplatform.analysis.results import Results
 from abplatform.config.run import Run
+from abplatform.render.downloads import scope_columns
 from abplatform.store.totals.unit_totals import Totals
 
 
 def scorecard(results: Results) -> pd.DataFrame:
     rows = [
         {"variant": name, "metric": metric, "role": results.metrics[metric].role, **result.model_dump()}
+        | scope_columns(results)
         for name, variant in results.treatments.items()
         for metric, result in variant.metrics.items()
     ]

@@ -3,10 +3,9 @@
 import shutil
 import weakref
 from collections.abc import Mapping, Sequence
-from datetime import date
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -17,11 +16,12 @@ from abplatform.analysis.analyse import analyse
 from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
 from abplatform.config.changes import new_run
+from abplatform.config.date_range import DateRange, Day
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import METRICS
 from abplatform.config.run import Run
 from abplatform.config.settings import load_settings
-from abplatform.errors import InputError
+from abplatform.errors import InputError, unknown
 from abplatform.notebook import frames
 from abplatform.notebook.frame_table import as_table
 from abplatform.render import figures
@@ -49,10 +49,15 @@ class NotebookResults(Results):
 
     def effect_figure(self, variant: str | None = None) -> go.Figure | None:
         """None until there is an estimate."""
-        return figures.effect_over_time(self, variant or next(iter(self.treatments)))
+        return figures.effect_over_time(self, self._variant(variant))
 
     def why_figure(self, variant: str | None = None) -> go.Figure | None:
-        return figures.why_cost_moved(self, variant or next(iter(self.treatments)))
+        return figures.why_cost_moved(self, self._variant(variant))
+
+    def _variant(self, name: str | None) -> str:
+        if name and name not in self.treatments:
+            raise InputError(unknown("variant", name, self.treatments))
+        return name or next(iter(self.treatments))
 
 
 class Reader:
@@ -78,6 +83,8 @@ class Reader:
         run: int | None = None,
         by: str | Sequence[str] = (),
         trigger: str | None = None,
+        since: Day = None,
+        until: Day = None,
     ) -> NotebookResults:
         found = analyse(
             self._database,
@@ -85,10 +92,12 @@ class Reader:
             now=clock.now(),
             by=[by] if isinstance(by, str) else by,
             trigger=trigger,
+            days=self._days(since, until),
         )
         return NotebookResults(**dict(found))
 
-    def side_by_side(self, metric: str, keys: Sequence[str] | None = None) -> go.Figure:
+    def side_by_side(self, metric: str, keys: str | Sequence[str] = ()) -> go.Figure:
+        keys = [keys] if isinstance(keys, str) else keys
         return figures.side_by_side([self.results(key) for key in keys or self.experiments().index], metric)
 
     def power(self, *, metric: str | None = None, effect: float | None = None, share: float = 0.5) -> Power:
@@ -98,13 +107,14 @@ class Reader:
         found = self._run(key, run)
         return frames.units(found, load_totals(self._database, found, found.cutoff()))
 
-    def usage(
-        self, by: Grouping | None = None, *, since: date | None = None, until: date | None = None
-    ) -> pd.DataFrame:
+    def usage(self, by: Grouping | None = None, *, since: Day = None, until: Day = None) -> pd.DataFrame:
+        if by is not None and by not in get_args(Grouping):
+            raise InputError(unknown("grouping", by, get_args(Grouping)))
+        days = self._days(since, until)
         with self._database.read() as connection:
-            return pd.DataFrame(usage(connection, by, since=since, until=until))
+            return pd.DataFrame(usage(connection, by, since=days.since, until=days.until))
 
-    def sessions(self, *, since: date | None = None, until: date | None = None) -> pd.DataFrame:
+    def sessions(self, *, since: Day = None, until: Day = None) -> pd.DataFrame:
         found = self.usage("session", since=since, until=until)
         return found[found["session"].notna()].drop(columns=["users", "sessions"]) if len(found) else found
 
@@ -113,14 +123,21 @@ class Reader:
         *,
         user: str | None = None,
         session: str | None = None,
-        since: date | None = None,
-        until: date | None = None,
+        since: Day = None,
+        until: Day = None,
     ) -> pd.DataFrame:
+        days = self._days(since, until)
         with self._database.read() as connection:
             zone = shared_settings.time_zone(connection)
-            names, rows = raw_events(connection, user=user, session=session, since=since, until=until)
+            names, rows = raw_events(
+                connection, user=user, session=session, since=days.since, until=days.until
+            )
             found = pd.DataFrame(rows, columns=names)
         return found.assign(time=frames.times(found["time"], zone))
+
+    def _days(self, since: Day, until: Day) -> DateRange:
+        with self._database.read() as connection:
+            return DateRange.of(since, until, shared_settings.time_zone(connection))
 
     def _run(self, key: str, number: int | None) -> Run:
         with self._database.read() as connection:

@@ -39,10 +39,20 @@ def scorecard_csv(results: Results) -> str:
             "metric": metric,
         }
         | {"role": results.metrics[metric].role, **result.model_dump()}
+        | scope_columns(results)
         for name, arm in results.variants.items()
         for metric, result in arm.metrics.items()
     ]
     return as_csv(rows, simulated=results.simulated)
+
+
+def scope_columns(results: Results) -> dict[str, str]:
+    """For each row of a table of results, since rows get copied without what stood around them."""
+    return {"exploratory": str(results.exploratory)} if results.exploratory else {}
+
+
+def file_name(results: Results, extension: str) -> str:
+    return f"{results.experiment}-run-{results.run}{'-exploratory' * bool(results.exploratory)}.{extension}"
 
 
 def session_row(session: DearSession) -> dict[str, object]:

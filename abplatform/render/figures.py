@@ -1,7 +1,7 @@
 """Plotly figures of results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from html import escape
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,7 +26,7 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
     """The primary metric's change up to each day, with its band. None until there is an estimate."""
     arm = results.treatments[variant]
     points = [point for point in arm.trend if point.effect is not None]
-    if not points or arm.verdict == "invalid":
+    if not points:
         return None
     info = results.metrics[results.primary]
     margin = None if info.margin is None else info.margin * (1 if info.better == "lower" else -1)
@@ -67,9 +67,8 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
             annotation_text="margin",
             annotation_position="top left",
         )
-    marks = [("ramp", clock.to_datetime(at, ZoneInfo(results.time_zone)).date()) for at in ramps]
-    for word, day in marks + ([("stopped", arm.stop.at.date())] if arm.stop else []):
-        at, colour = str(min(day, days[-1])), HARM if word == "stopped" else AXIS_TEXT
+    for day, words in _marks(results, variant, ramps, days[0], days[-1]).items():
+        at, word, colour = str(day), ", ".join(words), HARM if "stopped" in words else AXIS_TEXT
         figure.add_shape(
             type="line",
             x0=at,
@@ -80,23 +79,38 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
             line={"color": colour, "width": 1, "dash": "dot"},
         )
         figure.add_annotation(text=word, x=at, yref="paper", y=1, yanchor="bottom", showarrow=False)
-    return styled(
+    return _of(
+        results,
         figure,
-        results.simulated,
         xaxis=day_axis((days[-1] - days[0]).days),
         yaxis={"title": escape(info.label), **PERCENTS, "range": [bottom, top], "gridcolor": GRID},
     )
 
 
+def _marks(
+    results: Results, variant: str, ramps: Sequence[int], first: date, last: date
+) -> dict[date, list[str]]:
+    """What happened on each day that the chart shows."""
+    zone, stop = ZoneInfo(results.time_zone), results.treatments[variant].stop
+    moments = [
+        *(("ramp", clock.to_datetime(at)) for at in ramps),
+        *(("price change", change.at) for change in results.price_changes),
+        *([("stopped", stop.at)] if stop else []),
+    ]
+    marks: dict[date, list[str]] = {}
+    for word, moment in moments:
+        day = moment.astimezone(zone).date()
+        if results.exploratory and not first <= day <= last:
+            continue
+        if word not in (words := marks.setdefault(min(day, last), [])):
+            words.append(word)
+    return marks
+
+
 def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
     """The parts of the plain change in cost, one after another."""
     arm = results.treatments[variant]
-    if (
-        not (why := arm.why)
-        or not why.factors
-        or arm.metrics[why.metric].effect is None
-        or arm.verdict == "invalid"
-    ):
+    if not (why := arm.why) or not why.factors or arm.metrics[why.metric].effect is None:
         return None
     sizes = [*(factor.part for factor in why.factors), why.change]
     steps = go.Waterfall(
@@ -112,7 +126,7 @@ def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
         connector={"line": {"color": GRID}},
         hoverinfo="skip",
     )
-    return styled(go.Figure(steps), results.simulated, yaxis={**PERCENTS, "gridcolor": GRID})
+    return _of(results, go.Figure(steps), yaxis={**PERCENTS, "gridcolor": GRID})
 
 
 def enrolment(results: Results, variant: str) -> go.Figure | None:
@@ -120,9 +134,9 @@ def enrolment(results: Results, variant: str) -> go.Figure | None:
         return None
     lines = _arm_lines(results, variant, lambda arm: arm.enrolment)
     axis = {"title": f"{results.unit.capitalize()}s exposed", "gridcolor": GRID, "rangemode": "tozero"}
-    return styled(
+    return _of(
+        results,
         go.Figure(lines),
-        results.simulated,
         showlegend=True,
         xaxis=day_axis((days[-1] - days[0]).days),
         yaxis=axis,
@@ -132,9 +146,9 @@ def enrolment(results: Results, variant: str) -> go.Figure | None:
 def session_spread(results: Results, variant: str) -> go.Figure | None:
     if not (results.variants[variant].session_credits and results.variants[results.control].session_credits):
         return None
-    return styled(
+    return _of(
+        results,
         go.Figure(_arm_lines(results, variant, lambda arm: arm.session_credits)),
-        results.simulated,
         showlegend=True,
         xaxis={"title": "Percentile of sessions", "showgrid": False, "automargin": True},
         yaxis={"title": "Credits", "type": "log", "dtick": "D2", "tickformat": ",", "gridcolor": GRID},
@@ -210,11 +224,17 @@ def effects(by_variant: Mapping[tuple[str, str], MetricResult], *, simulated: bo
     )
 
 
-def styled(figure: go.Figure, simulated: bool, **layout: object) -> go.Figure:
+def _of(results: Results, figure: go.Figure, **layout: object) -> go.Figure:
+    """A chart is often copied alone, so it says what its data is."""
+    caveat = f"exploratory, {results.exploratory}" if results.exploratory else ""
+    return styled(figure, results.simulated, caveat, **layout)
+
+
+def styled(figure: go.Figure, simulated: bool, caveat: str = "", /, **layout: object) -> go.Figure:
     """Plotly reads a subset of HTML in its texts, so callers escape what users wrote."""
-    if simulated:
+    if label := "; ".join(filter(None, ("simulated data" * simulated, caveat))):
         corner = {"x": 1, "y": 1, "yanchor": "top", "pad": {"t": 3, "r": 16}}
-        figure.update_layout(title={"text": "simulated data", "font": {"size": 11}, **corner})
+        figure.update_layout(title={"text": label, "font": {"size": 11}, **corner})
     clear = "rgba(0, 0, 0, 0)"
     usual = {
         "template": "none",

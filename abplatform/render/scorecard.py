@@ -24,9 +24,6 @@ _GUARDRAILS: dict[str, tuple[str, Tone]] = {
     "breached": ("beyond {} margin", "bad"),
     "unknown": ("{} margin unknown", "warn"),
 }
-_NO_COMPARISON = dict.fromkeys(("effect", "low", "high", "direction", "guardrail")) | {
-    "reason": "the arms cannot be compared"
-}
 
 
 class ScoreRow(NamedTuple):
@@ -41,13 +38,14 @@ class ScoreRow(NamedTuple):
     info: MetricInfo
     result: MetricResult
 
+    @property
+    def is_folded(self) -> bool:
+        """What nobody asked for is out of sight, unless it is worse."""
+        return self.role == "other" and self.result.direction != "worse"
+
 
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
-    withheld = _NO_COMPARISON if variant.verdict == "invalid" else {}
-    return [
-        score_row(info, variant.metrics[name].model_copy(update=withheld))
-        for name, info in results.metrics.items()
-    ]
+    return [score_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
 
 
 class Bar(NamedTuple):
@@ -123,12 +121,41 @@ def model_note(results: Results) -> str:
     return f"Calls on the intended model: {listed(shares)}." if shares else ""
 
 
+def range_note(results: Results) -> str:
+    if not results.exploratory:
+        return ""
+    return f"Exploratory: only usage {results.exploratory} counts. The verdict comes from the whole run."
+
+
+def scope_notes(results: Results) -> list[str]:
+    """What a reader must know of the data before reading any figure."""
+    return [note for note in (range_note(results), _price_note(results)) if note]
+
+
+def _price_note(results: Results) -> str:
+    if not results.price_changes:
+        return ""
+    zone = ZoneInfo(results.time_zone)
+    changes = listed(
+        f"on {change.at.astimezone(zone):%Y-%m-%d} ({', '.join(change.models)})"
+        for change in results.price_changes
+    )
+    return (
+        f"Prices changed {changes}: changes and dollars use the latest prices, while values match the bill."
+    )
+
+
 def method_note(results: Results) -> str:
     kind = "for one look at the planned end" if results.final_look else "and hold however often you look"
     return (
         "Cost is in credits (1 credit = $0.01). Values are plain ratios of totals. Changes are adjusted for "
         f"users' earlier usage, so they can differ from the values, even in sign. Intervals are 95%, {kind}."
     )
+
+
+def _wait(days: float) -> str:
+    size, unit = (days, "day") if days >= 1 else (days * 24, "hour")
+    return f"{size:.3g} {unit}{'s' * (size != 1)}"
 
 
 def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
@@ -140,7 +167,7 @@ def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
         readings.append((words.format(percent(info.margin)), tone))
     has_interval = result.low is not None or result.high is not None
     return ScoreRow(
-        info.label,
+        f"{info.label}, after {_wait(info.wait_days)}" if info.wait_days else info.label,
         info.role,
         figure(result.control_value, is_proportion=info.is_proportion),
         figure(result.value, is_proportion=info.is_proportion),

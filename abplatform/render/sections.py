@@ -26,6 +26,7 @@ class Section(NamedTuple):
     note: str = ""
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
+    is_split: bool = False
 
 
 def headlines(variant: VariantResult) -> Iterator[str]:
@@ -36,7 +37,7 @@ def headlines(variant: VariantResult) -> Iterator[str]:
 
 
 def verdict_sentence(variant: VariantResult) -> str:
-    if not variant.worth or variant.verdict == "invalid":
+    if not variant.worth:
         return variant.summary
     worth = worth_sentence(variant.worth)
     return f"{variant.summary.removesuffix('.')}; {worth[0].lower()}{worth[1:]}"
@@ -66,8 +67,6 @@ def why_note(variant: VariantResult) -> str:
 def sections(
     results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = False
 ) -> Iterator[Section]:
-    if variant.verdict == "invalid":
-        return
     if variant.why:
         yield from _why(variant.why, why_note(variant), by, everything)
     for split in variant.splits.values():
@@ -143,7 +142,13 @@ def _split(results: Results, split: Split) -> Section:
         if name == results.primary or (result.direction and results.metrics[name].margin is not None)
     ]
     note = f"{tested}Intervals are widened for {len(split.segments)} segments."
-    return Section(f"By {split.dimension} at exposure", note, ("", "Units", "Metric", *_COMPARED), rows)
+    if split.by_event:
+        note += (
+            f" A {results.unit} can be in several rows, and the variant may have changed where work happens."
+            " So a row shows what was spent there, and is not a group that was settled beforehand."
+        )
+    title = f"By {split.dimension} {'of each event' if split.by_event else 'at exposure'}"
+    return Section(title, note, ("", "Units", "Metric", *_COMPARED), rows, is_split=True)
 
 
 def _triggered(results: Results, triggered: Triggered) -> Section:

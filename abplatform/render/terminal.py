@@ -16,6 +16,7 @@ from abplatform.render.scorecard import (
     method_note,
     model_note,
     rollout_note,
+    scope_notes,
     score_rows,
 )
 from abplatform.render.sections import Section, headlines, sections, verdict_sentence
@@ -35,6 +36,7 @@ def results_report(
     fresh = f"; last event {results.last_event:%Y-%m-%d %H:%M %Z}" if results.last_event else ""
     yield Text(f"{results.unit.capitalize()}s: {sizes}{fresh}")
     yield from map(Text, filter(None, (rollout_note(results), model_note(results))))
+    yield from (Text(note, "yellow") for note in scope_notes(results))
     for name, variant in results.treatments.items():
         yield Text()
         yield Text.assemble(
@@ -44,7 +46,7 @@ def results_report(
         if results.offline and (offline := results.offline.treatments.get(name)):
             yield Text(f"Offline{', simulated' * results.offline.simulated}: {offline.summary}")
         if results.last_event:
-            rows = (row for row in score_rows(results, variant) if all_metrics or row.role != "other")
+            rows = (row for row in score_rows(results, variant) if all_metrics or not row.is_folded)
             yield _scorecard(results.control, name, rows)
             yield from sections_report(sections(results, variant, by, everything=all_metrics))
     problems = [check for check in results.health if not check.ok]

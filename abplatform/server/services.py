@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from abplatform.config.date_range import DateRange
 from abplatform.config.run import Run
 from abplatform.render.view import View
 from abplatform.server.processes.analyst import Analyst
@@ -43,13 +44,16 @@ class Services:
         self.group_commit = GroupCommit(self.database)
         self.results = ResultReader(self.database, analyst or Analyst(self.database))
 
-    def current_view(self, key: str, number: int | None, by: Sequence[str] = ()) -> View:
+    def current_view(
+        self, key: str, number: int | None, by: Sequence[str] = (), since: str = "", until: str = ""
+    ) -> View:
         with self.database.read() as connection:
             entries = history.entries(connection, run := find_run(connection, key, number))
+        days = DateRange.of(since, until, run.zone)
         flush = self._flusher.submit(self.exposures.flush)
         wait([flush], FLUSH_SECONDS)  # no longer: results stay readable while nothing can be written
         flush.cancel()
-        question = AnalysisOf(key=key, run=run.number, by=tuple(by), with_charts=False)
+        question = AnalysisOf(key=key, run=run.number, by=tuple(by), days=days, with_charts=False)
         return View(self.results.current(question).results, entries)
 
     def run(self, key: str, number: int | None) -> Run:

@@ -1,12 +1,13 @@
 """The list, an experiment's page, its downloads, and stopping it."""
 
 from typing import Annotated
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from abplatform import clock
+from abplatform.config.date_range import DateRange
 from abplatform.errors import InputError, NotFoundError, unknown
 from abplatform.render import downloads, overview
 from abplatform.server.auth import may_stop
@@ -50,10 +51,20 @@ def experiment_list(
 
 @router.get("/experiments/{key}")
 def experiment_page(
-    request: Request, key: str, services: Served, run: int | None = None, variant: str = "", by: str = ""
+    request: Request,
+    key: str,
+    services: Served,
+    run: int | None = None,
+    variant: str = "",
+    by: str = "",
+    since: str = "",
+    until: str = "",
 ) -> Response:
     found = services.run(key, run)
-    [view] = services.results.latest([AnalysisOf(key=key, run=found.number, by=(by,) if by else ())])
+    days = DateRange.of(since, until, found.zone)
+    [view] = services.results.latest(
+        [AnalysisOf(key=key, run=found.number, by=(by,) if by else (), days=days)]
+    )
     results = view.value.results
     if variant and variant not in results.treatments:
         raise NotFoundError(unknown("variant", variant, results.treatments))
@@ -69,6 +80,8 @@ def experiment_page(
         results=results,
         name=name,
         by=by,
+        days=days,
+        query=urlencode({"run": found.number} | days.model_dump(exclude_none=True)),
         dimensions=dict.fromkeys(
             ("surface", "client", *found.plan.segments, *found.plan.targeting, by or "surface")
         ),
@@ -84,16 +97,20 @@ def experiment_page(
 
 
 @router.get("/experiments/{key}/scorecard.csv")
-def scorecard_download(key: str, services: Served, run: int | None = None) -> Response:
-    results = services.current_view(key, run).results
-    return download(downloads.scorecard_csv(results), f"{key}-run-{results.run}.csv", "text/csv")
+def scorecard_download(
+    key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
+) -> Response:
+    results = services.current_view(key, run, since=since, until=until).results
+    return download(downloads.scorecard_csv(results), downloads.file_name(results, "csv"), "text/csv")
 
 
 @router.get("/experiments/{key}/report.html")
-def report_download(key: str, services: Served, run: int | None = None) -> Response:
-    view = services.current_view(key, run)
+def report_download(
+    key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
+) -> Response:
+    view = services.current_view(key, run, since=since, until=until)
     return download(
-        downloads.report(view, now=clock.now()), f"{key}-run-{view.results.run}.html", "text/html"
+        downloads.report(view, now=clock.now()), downloads.file_name(view.results, "html"), "text/html"
     )
 
 

@@ -12,6 +12,7 @@ from abplatform import clock
 from abplatform.analysis.analyse import analyse
 from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
+from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
 from abplatform.render.view import Charts, View
 from abplatform.store.access import digest
@@ -93,12 +94,13 @@ class Analysis(NamedTuple):
 class AnalysisOf(_AboutRun[Analysis], frozen=True):
     answer_type = TypeAdapter(Analysis)
     by: tuple[str, ...] = ()
+    days: DateRange = EVERY_DAY
     with_charts: bool = True
 
     def compute(self, database: Database) -> Analysis:
         with database.read() as connection:
             entries = history.entries(connection, run := self._run(connection))
-        results = analyse(database, run, now=clock.now(), by=self.by)
+        results = analyse(database, run, now=clock.now(), by=self.by, days=self.days)
         return Analysis(results, View(results, entries).charts if self.with_charts else {})
 
 
