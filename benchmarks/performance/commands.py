@@ -19,7 +19,7 @@ ON_THE_DATA = [
     "apply",
     "apply --check",
     "usage",
-    *(f"usage --by {group}" for group in ("user", "session", "model", "day")),
+    *(f"usage --by {group}" for group in ("user", "session", "model")),
     f"results {KEY}",
     f"results {KEY} --all --by surface --trigger command_rerun",
     f"results {KEY} --html {{scratch}}/report.html",

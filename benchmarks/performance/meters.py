@@ -51,9 +51,10 @@ def peak_memory(pid: int) -> Iterator[list[float]]:
     peak, done = [0.0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.25):
+        while not done.is_set():
             with suppress(OSError, IndexError):  # a process has just ended
                 peak[0] = max(peak[0], sum(megabytes("Pss", f"{each}/smaps_rollup") for each in _family(pid)))
+            done.wait(0.25)
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -1,9 +1,12 @@
-"""The rows of the table, and the targets that they are held to."""
+"""The rows of the table, the targets that they are held to, and the file that keeps them."""
 
-from collections.abc import Callable, Collection
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
-HEADING = "| Data | Database | Work | Measured | Peer | Ratio | Target |\n|---|---|---|--:|--:|--:|---|"
+DATABASES = ("SQLite", "PostgreSQL")
 MILLION, TEN_MILLION = 1_000_000, 10_000_000
 
 
@@ -24,24 +27,56 @@ class Row(NamedTuple):
     note: str = ""
     error: str = ""
 
-    def cells(self, events: int) -> list[str]:
+    def cells(self, events: int) -> tuple[str, str]:
+        """What was measured, in bold if it misses its target, and that target."""
         if self.error:
-            return [self.work, f"**failed**: {self.error}", "", "", ""]
-        ratio, verdict = None if self.peer is None else self.figure / self.peer, ""
-        if (target := self.target) and events in (target.sizes or [events]):
-            judged = self.figure if ratio is None else ratio
-            is_met = judged >= target.bound if target.is_floor else judged <= target.bound
-            bound = f"{target.bound:,g}" + (f" {self.unit}" if ratio is None else "×")
-            verdict = (
-                f"at {'least' if target.is_floor else 'most'} {bound}: {'met' if is_met else '**missed**'}"
-            )
-        return [
-            self.work,
-            amount(self.figure, self.unit) + self.note,
-            "" if self.peer is None else amount(self.peer, self.unit),
-            "" if ratio is None else f"{ratio:.3f}×" if ratio < 1 else f"{ratio:.2f}×",
-            verdict,
-        ]
+            return f"**failed**: {self.error}", ""
+        judged, text = self.figure, amount(self.figure, self.unit) + self.note
+        if self.peer is not None:
+            judged /= self.peer
+            text += f", {judged:.{3 if judged < 1 else 2}f}× of {amount(self.peer, self.unit)}"
+        if not (target := self.target) or events not in (target.sizes or [events]):
+            return text, ""
+        is_met = judged >= target.bound if target.is_floor else judged <= target.bound
+        bound = f"{target.bound:,g}" + (f" {self.unit}" if self.peer is None else "×")
+        return text if is_met else f"**{text}**", f"at {'least' if target.is_floor else 'most'} {bound}"
+
+
+class Cell(NamedTuple):
+    """A row as it was measured on one database."""
+
+    commit: str
+    shape: str
+    size: str
+    database: str
+    step: str
+    work: str
+    text: str
+    target: str
+
+    def append_to(self, file: Path) -> None:
+        with file.open("a", encoding="utf-8") as lines:
+            print(json.dumps(self._asdict(), ensure_ascii=False), file=lines)
+
+
+def saved_cells(file: Path) -> list[Cell]:
+    """A later cell replaces an earlier one of the same work, and the failure of its whole step."""
+    latest: dict[tuple[str, ...], Cell] = {}
+    for line in file.read_text(encoding="utf-8").splitlines():
+        cell = Cell(**json.loads(line))
+        latest.pop((*(place := (cell.shape, cell.size, cell.database)), cell.step), None)
+        latest[*place, cell.work] = cell
+    return list(latest.values())
+
+
+def table(cells: Iterable[Cell]) -> Iterator[str]:
+    rows = defaultdict[tuple[str, str], dict[str, Cell]](dict)
+    for cell in cells:
+        rows[f"{cell.shape}, {cell.size}", cell.work][cell.database] = cell
+    yield f"| Data | Work | {' | '.join(DATABASES)} | Target |\n|---|---|--:|--:|---|"
+    for names, found in rows.items():
+        texts = (found[name].text if name in found else "" for name in DATABASES)
+        yield f"| {' | '.join([*names, *texts, max(cell.target for cell in found.values())])} |"
 
 
 def attempt(work: str, measure: Callable[..., float], *arguments: Any) -> Row:

@@ -56,7 +56,10 @@ def every_route(stage: Stage) -> Iterator[Row]:
     stage.define_empty("stopped")
     unit = stage.data.exposures(KEY, START, stage.data.sessions())[0]
     values = unit | {"key": KEY, "form": "csv", "flags_key": stage.space.key("flags")}
-    with stage.serving() as server, httpx.Client(base_url=server.url, timeout=900, trust_env=False) as http:
+    with (
+        stage.serving(warm=False) as server,
+        httpx.Client(base_url=server.url, timeout=900, trust_env=False) as http,
+    ):
         http.headers["Authorization"] = f"Bearer {server.key}"
 
         def form_of_a_signed_in_browser() -> dict[str, Any]:

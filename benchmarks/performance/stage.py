@@ -10,8 +10,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abplatform import clock
-from abplatform.config.run import Run
+from abplatform.config.run import Run, place_exposure
+from abplatform.event_checks import parse_event
+from abplatform.events import Exposure
+from abplatform.store.db.dialects import write_rows
+from abplatform.store.db.schema.events import exposures
 from abplatform.store.events.ingest import ingest
+from abplatform.store.runs.stops import stop_by_hand
+from abplatform.store.totals.refresh import refresh
 from benchmarks.performance.clients import Server
 from benchmarks.performance.dataset import KEY, START, Dataset, Sent, bodies
 from benchmarks.performance.meters import Cost, in_a_new_process, peak_memory
@@ -21,6 +27,9 @@ from benchmarks.workspace import COMMAND, Workspace, outside_a_transaction
 
 REPEATS = 3
 RESULTS = f"/api/experiments/{KEY}"
+# Autovacuum itself waits for a tenth of a table to change.
+_CHANGED_TABLES = """SELECT relname FROM pg_stat_user_tables
+    WHERE greatest(n_mod_since_analyze, n_ins_since_vacuum, n_dead_tup) > n_live_tup / 50"""
 
 
 class Ran(NamedTuple):
@@ -34,7 +43,6 @@ class Stage:
     space: Workspace
     data: Dataset
     peers: Peers
-    one_pass: Cost | None = None  # of the first experiment alone
     running: set[str] = field(default_factory=set)
 
     def define(self, key: str, start: int = START) -> Run:
@@ -44,6 +52,25 @@ class Stage:
     def define_empty(self, key: str) -> None:
         """An experiment that the caller is going to stop."""
         self.space.define(key, "{start: 2025-01-01, variants: [control, new], primary: credits_per_user_day}")
+
+    def load(self) -> Ran:
+        self.define(KEY)
+        return self.command("import", self.data.file(), "--experiment", KEY)
+
+    def enrol(self, key: str, start: int) -> None:
+        """Another experiment, with exposures put straight into their table: ingest is not measured here."""
+        runs, rows = {key: [self.define(key, start)]}, []
+        for sent in self.data.exposures(key, start, self.data.sessions()):
+            exposure = parse_event(sent, now=clock.now())
+            assert isinstance(exposure, Exposure)
+            rows.append(place_exposure(exposure, runs))
+        with self.space.database.write() as connection:
+            write_rows(connection, exposures, sorted(rows), columns=Exposure._fields)
+
+    def stop(self, *keys: str) -> None:
+        for key in keys:
+            self.running.remove(key)
+            stop_by_hand(self.space.database, key, None, reason="Done", actor="benchmark", now=clock.now())
 
     def store(self, events: list[Sent]) -> None:
         for n in range(0, len(events), 10_000):
@@ -78,8 +105,10 @@ class Stage:
         return in_a_new_process(pass_cost, self.space.url, rounds, self.running)
 
     @contextmanager
-    def serving(self, settings: Mapping[str, str] = {}, workers: int = 1) -> Iterator[Server]:
-        """A server whose kill switch has made its first pass."""
+    def serving(
+        self, settings: Mapping[str, str] = {}, workers: int = 1, *, warm: bool = True
+    ) -> Iterator[Server]:
+        """A server whose kill switch has made its first pass. A `warm` one has made its first analysis."""
         started, key = clock.to_datetime(clock.now()), self.space.key("admin")
         with self.space.serving(settings, workers) as (url, pid):
             server, deadline = Server(url, pid, key), time.monotonic() + 900
@@ -90,10 +119,16 @@ class Stage:
                 if time.monotonic() > deadline:
                     raise TimeoutError("The kill switch made no pass.")
                 time.sleep(0.1)
+            if warm:
+                server.ask(RESULTS)
             yield server
 
     def settle(self) -> None:
-        """What autovacuum and checkpoints would soon do, so that they run during no measurement."""
-        self.space.database.empty_log()
-        if not self.space.database.is_sqlite:
-            outside_a_transaction(self.space.database.url, "VACUUM ANALYZE")
+        """What the refresher and autovacuum would soon do, so that they run during no measurement."""
+        refresh(database := self.space.database)
+        database.empty_log()
+        if not database.is_sqlite:
+            with database.read() as connection:
+                changed = connection.exec_driver_sql(_CHANGED_TABLES).scalars().all()
+            if changed:
+                outside_a_transaction(database.url, f"VACUUM ANALYZE {', '.join(changed)}")
