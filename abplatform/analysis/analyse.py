@@ -184,6 +184,7 @@ def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:
         ("primary", [run.plan.primary]),
         ("guardrail", list(snapshot.margins)),
         ("shown", [*(name for name in ALWAYS_SHOWN if name in reported), *run.plan.metrics]),
+        ("shown", [name for name, margin in run.plan.guardrails.items() if margin == "watch"]),
         ("other", reported),
     ]
     shown: dict[str, MetricInfo] = {}

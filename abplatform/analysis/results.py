@@ -41,9 +41,10 @@ class MetricResult(_Part):
     reason: str | None = None  # why something above is None
     direction: Literal["better", "worse"] | None = None  # only where the test shows it
     guardrail: GuardrailStatus | None = None
+    watched: Literal["worse", "blocks_ship"] | None = None  # shown to be worse, after correction
 
     def without_estimate(self) -> "MetricResult":
-        compared = dict.fromkeys(("effect", "low", "high", "direction", "guardrail"))
+        compared = dict.fromkeys(("effect", "low", "high", "direction", "guardrail", "watched"))
         return self.model_copy(update=compared | {"reason": "the arms cannot be compared"})
 
 

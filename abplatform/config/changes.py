@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 
 from abplatform import clock
+from abplatform.config.exclusion import Exclusion
 from abplatform.config.experiment import Experiment
 from abplatform.config.fields import Place, PlacedError, format_percent
 from abplatform.config.metric import Metric, builtin_metrics
@@ -140,10 +141,17 @@ def _pulls_back(stored: Run, run: Run) -> bool:
 
 def _deciding_parts(run: Run) -> object:
     plan = run.plan
-    metrics = {
-        name: run.metrics[name].model_dump(exclude={"label"}) for name in (plan.primary, *plan.margins)
-    }
-    return run.ends_at, plan.primary, plan.goal, plan.margins, plan.assignment, metrics
+    guardrails = plan.margins | plan.guardrails  # `off` decides too: it lets a watched metric be worse
+    names = (plan.primary, *(name for name, margin in guardrails.items() if margin is not None))
+    metrics = {name: run.metrics[name].model_dump(exclude={"label"}) for name in names}
+    rules = plan.primary, plan.goal, guardrails, plan.min_days, plan.assignment
+    return run.ends_at, rules, metrics, left_out(plan.exclude)
+
+
+def left_out(exclusion: Exclusion) -> object:
+    """Equal for two exclusions that differ only in their order."""
+    where = {key: set(values) for key, values in exclusion.where.items()}
+    return set(exclusion.users), where, set(exclusion.days)
 
 
 def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[str, Metric]:
@@ -154,14 +162,14 @@ def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[s
     for name, place in places:
         if name not in known:
             raise PlacedError(unknown("metric", name, known), *place)
-        if place[0] == "guardrails" and name not in plan.margins:
+        if place[0] == "guardrails" and plan.guardrails[name] is None:
             continue
         if not plan.unit.is_whole_user and known[name].needs_user_units:
             message = (
                 f"{name} is measured per user, which `unit: session` cannot do. Try credits_per_session."
             )
             raise PlacedError(message, *place)
-        if place[0] == "guardrails" and known[name].better == "higher" and plan.margins[name] >= 1:
+        if place[0] == "guardrails" and known[name].better == "higher" and plan.margins.get(name, 0) >= 1:
             raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)
     if plan.goal == "no_harm" and not plan.margins:
         raise PlacedError("goal: no_harm needs at least one guardrail.", "goal")

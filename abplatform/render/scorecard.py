@@ -40,8 +40,8 @@ class ScoreRow(NamedTuple):
 
     @property
     def is_folded(self) -> bool:
-        """What nobody asked for is out of sight, unless it is worse."""
-        return self.role == "other" and self.result.direction != "worse"
+        """What nobody asked for is out of sight, unless the verdict names it."""
+        return self.role == "other" and not self.result.watched
 
 
 def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
@@ -160,8 +160,10 @@ def _wait(days: float) -> str:
 
 def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
     readings: list[tuple[str, Tone]] = []
-    if result.direction:
-        readings.append((result.direction, "good" if result.direction == "better" else "bad"))
+    if direction := "worse" if result.watched else result.direction:
+        readings.append((direction, "good" if direction == "better" else "bad"))
+    if result.watched == "blocks_ship":
+        readings.append(("blocks ship", "bad"))
     if result.guardrail and info.margin is not None:
         words, tone = _GUARDRAILS[result.guardrail]
         readings.append((words.format(percent(info.margin)), tone))
