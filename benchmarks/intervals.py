@@ -58,6 +58,8 @@ class Drawn:
         values = self.team.per_unit(measure, days=days)
         return values * self._scale if measure.field == "credits" else values
 
+    at_latest_prices = per_unit  # no price changes in its run
+
     @property
     def session_credits(self) -> Items:
         unit, credits = self.team.session_credits

@@ -73,7 +73,7 @@ class TotalsAtALook:
     def history(self, measure: Measure) -> Floats:
         return self.earlier[measure][: len(self.user)]
 
-    latest = per_unit
+    latest = at_latest_prices = per_unit
 
 
 def looks_at(

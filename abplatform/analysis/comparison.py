@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from abplatform.analysis.decide.duration import waiting_for
 from abplatform.analysis.decide.guardrail import Guardrail
 from abplatform.analysis.decide.harm import Harm, find_harm
 from abplatform.analysis.results import GuardrailStatus, MetricResult
@@ -23,9 +24,12 @@ class Comparison:
     def __init__(self, snapshot: Snapshot, variant: str, *, now: int) -> None:
         self.snapshot, self.variant, self.run = snapshot, variant, snapshot.run
         cutoff = snapshot.cutoff
-        self.is_over = self.run.closed_at is not None or bool(self.run.starts_at and cutoff and cutoff <= now)
+        self.has_ended = self.run.closed_at is not None or bool(
+            self.run.starts_at and cutoff and cutoff <= now
+        )
+        self.is_over = self.has_ended and not waiting_for(snapshot, now=now)
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
-        self._now = now
+        self.now = now
         self._one_of: int | None = None
         self._tests: dict[str, RatioTest] = {}
 
@@ -102,7 +106,7 @@ class Comparison:
 
     def within(self, units: Mask, *, one_of: int) -> "Comparison":
         """The comparison in one of several segments, which share its level equally."""
-        part = Comparison(self.snapshot.within(units), self.variant, now=self._now)
+        part = Comparison(self.snapshot.within(units), self.variant, now=self.now)
         part._one_of = one_of
         return part
 

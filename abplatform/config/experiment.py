@@ -1,15 +1,12 @@
 """The experiment file."""
 
 import json
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
-    PlainSerializer,
-    PlainValidator,
     WithJsonSchema,
     field_validator,
     model_validator,
@@ -17,7 +14,6 @@ from pydantic import (
 
 from abplatform.config.exclusion import Exclusion
 from abplatform.config.fields import (
-    SCALAR_SCHEMA,
     Definition,
     Duration,
     Moment,
@@ -26,11 +22,9 @@ from abplatform.config.fields import (
     PlacedError,
     Prose,
     as_list,
-    format_percent,
     keyword,
-    parse_percent,
 )
-from abplatform.config.versions import looks_like_range, parse_range
+from abplatform.config.rules import Condition, Margin
 from abplatform.errors import InputError, quote, unknown
 from abplatform.event_checks import MAX_RUN
 from abplatform.units import Unit
@@ -38,41 +32,6 @@ from abplatform.units import Unit
 BUCKETS = 10_000
 MAX_VARIANTS = 20
 DEFAULT_MARGIN = 0.05
-
-
-def _margin(given: object) -> float | None:
-    if given is None:
-        raise InputError("needs a margin, like 5%, or the word off")
-    return None if str(given).strip().lower() in ("off", "false") else parse_percent(given)
-
-
-def _condition(given: object) -> list[str] | str:
-    if isinstance(given, str) and looks_like_range(given.strip()):
-        parse_range(given)
-        return given
-    if isinstance(given, str) and re.search(r",|^v?[\d.]+\.[x*]$", given):
-        raise InputError(
-            f'{quote(given)} would be one value. Write a list, like [cli, app], or a range, like ">=1 <2"'
-        )
-    values = as_list(given)
-    if not values or not all(isinstance(value, str) for value in values):
-        raise InputError('must be a list of values, like [cli, app], or a version range, like ">=1.2 <2"')
-    if any(looks_like_range(value) for value in values):
-        raise InputError('a version range stands alone, not in a list: write it like ">=1.2 <2"')
-    return [value.lower() if value.lower() in ("true", "false") else value for value in values]
-
-
-Margin = Annotated[
-    float | None,
-    PlainValidator(_margin),
-    PlainSerializer(lambda margin: "off" if margin is None else format_percent(margin)),
-    WithJsonSchema({"anyOf": [{"type": "string", "pattern": "%$"}, {"enum": ["off", False]}]}),
-]
-Condition = Annotated[
-    list[str] | str,
-    PlainValidator(_condition),
-    WithJsonSchema({"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA}]}),
-]
 
 
 class Variant(Definition):
@@ -173,7 +132,7 @@ class Experiment(Definition):
     variants: dict[Name, Variant] = Field(description="The first is the control.")
     primary: Name = Field(description="The metric that decides.")
     guardrails: dict[Name, Margin] = Field(
-        default={}, description="Metric: the relative harm you accept, or off."
+        default={}, description="Metric: the relative harm you accept, watch, or off."
     )
     limits: Limits | None = Field(default=None, description="Stops a variant at once, with no test.")
     metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Also shown.")
@@ -298,7 +257,17 @@ class Experiment(Definition):
         """Every guardrail in force, with the relative harm that it accepts."""
         implied = {self.primary: DEFAULT_MARGIN} if self.goal == "no_harm" else {}
         margins = implied | self.default_margins | self.guardrails
-        return {name: margin for name, margin in margins.items() if margin is not None}
+        return {name: margin for name, margin in margins.items() if isinstance(margin, float)}
+
+    @property
+    def watched_guardrails(self) -> list[str]:
+        """Those that have no margin, and block `ship` only where they are shown to be worse."""
+        return [name for name, margin in self.guardrails.items() if margin == "watch"]
+
+    def is_same_as_control(self, variant: str) -> bool:
+        """Whether the flag returns one value for both, which makes their comparison an A/A test."""
+        ours, theirs = (json.dumps(self.values[name], sort_keys=True) for name in (variant, self.control))
+        return ours == theirs and not self.holdout
 
 
 def _kind_of(value: JsonValue) -> str:

@@ -16,6 +16,7 @@ from abplatform.errors import InputError, quote, unknown
 from abplatform.events import Exposure
 
 State = Literal["draft", "scheduled", "running", "stopped", "ended", "shipped"]
+WATCHED_TIMES = ("seconds_per_task", "subagent_overlap")  # beside the metrics of quality
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,34 @@ class Run:
         }
 
     @property
+    def deciding_metrics(self) -> tuple[str, ...]:
+        """The primary and the guardrails."""
+        names = (self.plan.primary, *self.plan.margins, *self.plan.watched_guardrails)
+        return tuple(name for name in dict.fromkeys(names) if name in self.metrics)
+
+    @cached_property
+    def watched_metrics(self) -> tuple[str, ...]:
+        """Those in which any harm that is shown gets named."""
+        quality = (name for name, metric in self.metrics.items() if metric.is_quality)
+        names = dict.fromkeys((*quality, *WATCHED_TIMES, *self.plan.watched_guardrails))
+        is_judged = self.plan.goal == "improve"  # a primary that is worse is already a verdict
+        return tuple(n for n in names if n in self.metrics and not (is_judged and n == self.plan.primary))
+
+    @property
     def checked_metrics(self) -> tuple[str, ...]:
         """Those that the kill switch holds totals for."""
-        return (self.plan.primary, self.plan.unit.cost_metric, *self.plan.margins)
+        return (*self.deciding_metrics, self.plan.unit.cost_metric, *self.watched_metrics)
 
     @property
     def wait(self) -> int:
         """How long after the end the outcomes that decide the verdict may still come."""
-        return max(self.metrics[name].wait or 0 for name in (self.plan.primary, *self.plan.margins))
+        return max(self.metrics[name].wait or 0 for name in self.deciding_metrics)
+
+    @cached_property
+    def excluded_days(self) -> list[tuple[int, int]]:
+        """The start and the end of each, in order."""
+        starts = {clock.to_instant(day, self.zone) for day in self.plan.exclude.days}
+        return [clock.day_around(start, self.zone) for start in sorted(starts)]
 
     @property
     def rollout(self) -> float:

@@ -35,7 +35,7 @@ class Notice(NamedTuple):
 def severity(alert: Alert) -> Severity:
     if alert.kind in ("harm", "unchecked") or (alert.kind == "stopped" and alert.data.get("evidence")):
         return "failure"
-    return "warning" if alert.kind in ("stopped", "health", "revised", "replaced") else "info"
+    return "warning" if alert.kind in ("stopped", "worse", "health", "revised", "replaced") else "info"
 
 
 def page_of(alert: Alert) -> str:

@@ -82,7 +82,7 @@ class Guardrail:
         if not self._accumulates:
             return False
         snapshot, totals = self.snapshot, self.snapshot.totals
-        age, idle = snapshot.as_of - totals.exposed_at, snapshot.as_of - totals.latest(LAST_USAGE_TIME)
+        age, idle = snapshot.as_of - totals.exposed_at, snapshot.as_of - totals.per_unit(LAST_USAGE_TIME)
         control = snapshot.arm(snapshot.control) & snapshot.tested()
         busy = control & ((age < clock.HOUR) | ((age < clock.DAY) & (idle < IDLE_AFTER)))
         y = totals.per_unit(totals.ratios[self.metric].numerator)

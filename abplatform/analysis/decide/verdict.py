@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from abplatform.analysis.comparison import ALPHA, Comparison
-from abplatform.analysis.decide import traps
+from abplatform.analysis.decide import duration, traps
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explain.why import local_metric_trap
 from abplatform.analysis.results import Health, Verdict
@@ -19,6 +19,8 @@ _HEALTH_PROBLEMS = {
     "two_variants": "too many units were seen in two variants",
     "unknown_variants": "too many exposures name an unknown variant",
     "hash_mismatch": "too many exposures do not match the hash",
+    "clocks": "some clients' clocks are too far off to place their usage",
+    "lost_calls": "one arm seems to have lost model calls, so any saving may be lost telemetry",
 }
 
 
@@ -71,8 +73,16 @@ def _decide(
         traps.moved_denominator(comparison) if claims_saving and is_better else None,
     ]
     findings = [trap.finding for trap in found if trap]
-    problems = [_HEALTH_PROBLEMS[check.check] for check in health if check.consequence == "blocks_ship"]
+    problems = [
+        _HEALTH_PROBLEMS.get(check.check, f"the health check {check.check} fails")
+        for check in health
+        if check.consequence == "blocks_ship"
+    ]
     unsettled = _open_guardrails(comparison)
+    waits = [
+        duration.waiting_for(snapshot, now=comparison.now) or duration.too_short(snapshot, now=comparison.now)
+    ]
+    problems += filter(None, waits)
     blocked = problems or unsettled or any(trap and trap.blocks_ship for trap in found)
     if not claims_saving and not blocked and snapshot.margins:
         return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed"]

@@ -14,6 +14,7 @@ Kind = Literal[
     "stopped",
     "ramped",
     "harm",
+    "worse",
     "health",
     "finished",
     "revised",

@@ -38,7 +38,7 @@ def stopped(lab):
 
 
 def test_a_saving_inside_every_margin_ships(lab):
-    lab.define()
+    lab.define(min_days=0)
     new = compare(lab, work(0.8), users=700)
     primary = new.metrics["credits_per_user_day"]
     assert (new.verdict, primary.direction) == ("ship", "better")
@@ -52,7 +52,7 @@ def test_a_saving_inside_every_margin_ships(lab):
 
 
 def test_no_significant_harm_is_not_enough_to_ship(lab):
-    lab.define(guardrails="{task_success_rate: 1%}")
+    lab.define(min_days=0, guardrails="{task_success_rate: 1%}")
     new = compare(lab, work(0.8))
     assert (new.verdict, new.metrics["task_success_rate"].guardrail) == ("continue", "open")
     assert "task success rate is not shown to be inside its margin" in new.summary
@@ -67,7 +67,7 @@ def test_a_proportion_needs_four_over_its_margin_units(lab, users, status):
 
 
 def test_defaults_that_control_never_reports_are_dropped_and_the_verdict_says_so(lab):
-    lab.define()
+    lab.define(min_days=0)
     new = compare(lab, work(0.8, success=None), work(success=None))
     assert new.verdict == "ship"
     assert new.summary.endswith("; quality not measured.")
@@ -75,7 +75,7 @@ def test_defaults_that_control_never_reports_are_dropped_and_the_verdict_says_so
 
 
 def test_a_guardrail_that_cannot_be_computed_is_unknown_and_blocks_ship(lab):
-    lab.define(guardrails="{edit_failure_rate: 10%}")
+    lab.define(min_days=0, guardrails="{edit_failure_rate: 10%}")
     new = compare(lab, work(0.8), users=700)
     edits = new.metrics["edit_failure_rate"]
     assert (new.verdict, edits.guardrail, edits.value, edits.effect) == ("continue", "unknown", None, None)
@@ -83,7 +83,7 @@ def test_a_guardrail_that_cannot_be_computed_is_unknown_and_blocks_ship(lab):
 
 
 def test_no_harm_ships_without_a_saving(lab):
-    lab.define(goal="no_harm")
+    lab.define(min_days=0, goal="no_harm")
     new = compare(lab, work(), users=700)
     assert (new.verdict, "no saving is claimed" in new.summary) == ("ship", True)
 
@@ -123,7 +123,7 @@ def test_the_primary_is_corrected_across_variants_by_holm(lab, other_saving, ver
         return lambda user, n: [call(user, credits=(9 if n % 2 else 11) - saving)]
 
     # z is 2.1: past 1.96, and short of the 2.24 that the better of two needs.
-    lab.define(end="2025-09-08", variants="[control, new, other]")
+    lab.define(min_days=0, end="2025-09-08", variants="[control, new, other]")
     for name, saving in (("control", 0), ("new", 0.3), ("other", other_saving)):
         lab.enrol(name, 100, two_costs(saving))
     assert lab.results().variants["new"].metrics["credits_per_user_day"].high < 0
@@ -131,7 +131,7 @@ def test_the_primary_is_corrected_across_variants_by_holm(lab, other_saving, ver
 
 
 def test_a_slower_variant_does_not_ship_on_cost_per_active_hour(lab):
-    lab.define(primary="credits_per_active_hour")
+    lab.define(min_days=0, primary="credits_per_active_hour")
     new = compare(lab, work(1.01, gap=0.05), work(gap=0.01), users=700)
     assert new.metrics["credits_per_active_hour"].direction == "better"
     assert new.verdict == "continue"
@@ -139,14 +139,14 @@ def test_a_slower_variant_does_not_ship_on_cost_per_active_hour(lab):
 
 
 def test_a_variant_that_drives_users_away_does_not_ship(lab):
-    lab.define()
+    lab.define(min_days=0)
     new = compare(lab, work(tasks=2), users=900)
     assert (new.metrics["credits_per_user_day"].direction, new.verdict) == ("better", "continue")
     assert "tasks per user-day is 33% lower, so any saving may be lost use" in new.summary
 
 
 def test_unpriced_calls_are_never_a_saving(lab):
-    lab.define()
+    lab.define(min_days=0)
     new = compare(lab, lambda user, n: work(model="nobody-knows" if n % 2 else None)(user, n))
     cost = new.metrics["credits_per_user_day"]
     assert (new.verdict, cost.value, cost.effect, new.trend) == ("continue", None, None, [])
@@ -332,7 +332,7 @@ def test_calls_with_no_input_count_are_unpriced_and_with_no_output_count_block_s
             call(user, model="gpt-4o", **{name: count + n for name, count in tokens.items()})
         ]
 
-    lab.define()
+    lab.define(min_days=0)
     new = compare(lab, calls(input_tokens=9000), calls(input_tokens=9000, output_tokens=900), users=100)
     assert (new.metrics["credits_per_user_day"].direction, new.verdict) == ("better", "continue")
     assert "100% in control and 0% in new" in lab.health()["uncounted_cost"].message
@@ -348,7 +348,7 @@ def test_cost_that_moves_to_a_client_with_no_tasks_is_not_a_saving_per_task(lab)
             event("task", user, client="cli"),
         ]
 
-    lab.define(primary="credits_per_task")
+    lab.define(min_days=0, primary="credits_per_task")
     new = compare(lab, split(7, 3.2), split(10, 0))
     assert (new.metrics["credits_per_task"].direction, new.verdict) == ("better", "continue")
     assert "some cost is not counted" in new.summary
@@ -359,7 +359,7 @@ def test_cost_that_moves_to_a_client_with_no_tasks_is_not_a_saving_per_task(lab)
     [(0, False, "Ship:"), (13, False, "some cost is not counted"), (0, True, "may be lost use")],
 )
 def test_false_savings_per_session(lab, sessionless, loses_tasks, words):
-    lab.define(unit="session", primary="credits_per_session")
+    lab.define(min_days=0, unit="session", primary="credits_per_session")
     events = []
     for n in range(400):
         is_new, place = n % 2, {"user": f"u{n % 7}", "session": f"s{n}"}
@@ -374,6 +374,6 @@ def test_false_savings_per_session(lab, sessionless, loses_tasks, words):
 
 
 def test_resending_one_stray_exposure_does_not_block_ship(lab):
-    lab.define()
+    lab.define(min_days=0)
     lab.rejections([exposure("stray", "neww")] * 50)
     assert compare(lab, work(0.8, success=None), work(success=None)).verdict == "ship"

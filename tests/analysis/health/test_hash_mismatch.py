@@ -51,7 +51,7 @@ def is_stopped(lab):
 @on_both_databases
 @pytest.mark.parametrize("users", [40, 400])
 def test_invented_users_stop_nothing_and_health_says_how_to_take_them_out(lab, cli, users):
-    lab.define(limits="{session_credits: 100}")
+    lab.define(limits="{session_credits: 100}", min_days=0)
     sender(lab, "team")(honest(lab, users))
     sender(lab, "a laptop")(invented(lab, "new", 60, price=50))
     assert not is_stopped(lab)
