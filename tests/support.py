@@ -16,6 +16,7 @@ from forked import Forked
 
 from abplatform import clock
 from abplatform.analysis.analyse import analyse
+from abplatform.analysis.decision import judge
 from abplatform.monitor.kill_switch import KillSwitch
 from abplatform.store.access import create_key
 from abplatform.store.events.ingest import ingest
@@ -110,7 +111,9 @@ class Lab:
         (self.folder / name).write_text(text, encoding="utf-8")
 
     def apply(self, now=None, **options):
-        applied = apply(self.database, self.folder, actor="test", now=now or clock.now(), **options)
+        applied = apply(
+            self.database, self.folder, actor="test", now=now or clock.now(), judge=judge, **options
+        )
         reprice(self.database)
         return applied
 

@@ -1,11 +1,14 @@
 """Put a run's results together."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from abplatform import clock
 from abplatform.agents.models import intended_models, is_model
-from abplatform.analysis import exploratory
+from abplatform.analysis import exclusions, exploratory
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.verdict import decide
@@ -23,15 +26,17 @@ from abplatform.analysis.results import (
     Role,
     StopResult,
     VariantResult,
+    Verdict,
 )
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import label
+from abplatform.config.changes import left_out
 from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
-from abplatform.store.runs import benches, verdicts
+from abplatform.store.runs import benches, decisions, verdicts
 from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.runs.final_results import final_results_of
 from abplatform.store.totals.entries import assignments
@@ -47,6 +52,26 @@ def take_snapshot(
     """Unless `in_full`, it has only what the kill switch needs: the primary, the guardrails and health."""
     metrics = None if in_full else run.checked_metrics
     return Snapshot(run, load_totals(database, run, cutoff, metrics=metrics), cutoff, now=now)
+
+
+class _Judged(NamedTuple):
+    comparison: Comparison
+    verdict: Verdict
+    summary: str
+
+
+def _judge_variants(database: Database, run: Run, *, now: int) -> dict[str, _Judged]:
+    # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
+    cutoffs = {variant: run.cutoff(variant) for variant in run.plan.treatments}
+    snapshots = {at: take_snapshot(database, run, at, now=now, in_full=True) for at in set(cutoffs.values())}
+    comparisons = [Comparison(snapshots[at], variant, now=now) for variant, at in cutoffs.items()]
+    better = primaries_shown_better(comparisons)
+    return {
+        c.variant: _Judged(
+            c, *decide(c, check_health(c.snapshot, [c.variant]), is_better=c.variant in better)
+        )
+        for c in comparisons
+    }
 
 
 def analyse(
@@ -65,33 +90,32 @@ def analyse(
         bench = (last := benches.latest(connection, run)) and benches.load(connection, last[0])
         # A draft's variants can have been edited since.
         offline = paired_results.of_bench(bench) if bench and bench.rules.values == run.values else None
+        decision, planned_exclusion = (
+            decisions.decision_on(connection, run),
+            decisions.planned_exclusion(connection, run),
+        )
         if final := final_results_of(connection, run):
             return _as_kept(Results.model_validate_json(final), by, trigger, days).model_copy(
-                update={"state": state}
+                update={"state": state, "conclusion": plan.conclusion, "decision": decision}
             )
         record = verdicts.recorded(connection, run) if state != "running" and not days else None
         overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
         others = [(other, assignments(connection, other)) for other in overlapping]
-    # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
-    cutoffs = {read.cutoff(variant) for variant in plan.treatments}
-    snapshots = {cutoff: take_snapshot(database, read, cutoff, now=now, in_full=True) for cutoff in cutoffs}
-    latest = snapshots[None if None in cutoffs else max(filter(None, cutoffs))]
-    comparisons = [
-        Comparison(snapshots[read.cutoff(variant)], variant, now=now) for variant in plan.treatments
-    ]
-    better, metrics, dimensions = (
-        primaries_shown_better(comparisons),
-        _metrics_to_show(latest),
-        segments.dimensions(latest, by),
-    )
+    judged = _judge_variants(database, read, now=now)
+    comparisons = [each.comparison for each in judged.values()]
+    latest = max((each.snapshot for each in comparisons), key=lambda snapshot: snapshot.cutoff or math.inf)
+    metrics, dimensions = _metrics_to_show(latest), segments.dimensions(latest, by)
+    # Only the verdict and the scorecard are worked out both ways, and none of the explanations.
+    both_ways = not days and left_out(planned_exclusion) != left_out(plan.exclude)
+    unedited = replace(run, plan=plan.model_copy(update={"exclude": planned_exclusion}))
+    before_edits = _judge_variants(database, unedited, now=now) if both_ways else {}
     planned = [name for name, info in metrics.items() if info.role != "other"]
 
     def local(instant: int | None) -> datetime | None:
         return None if instant is None else clock.to_datetime(instant, run.zone)
 
-    def variant_result(comparison: Comparison) -> VariantResult:
+    def variant_result(comparison: Comparison, verdict: Verdict, summary: str) -> VariantResult:
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
-        verdict, summary = decide(comparison, check_health(snapshot, [name]), is_better=name in better)
         if days and verdict != "invalid":
             verdict, summary = exploratory.in_place_of_a_verdict(comparison, days)
         summary += record.note_on(name, verdict) if record else ""
@@ -118,6 +142,7 @@ def analyse(
             trend=over_time.up_to_each_day(comparison),
             by_day=over_time.on_each_day(comparison),
             by_days_since_exposure=over_time.by_days_since_exposure(comparison),
+            as_planned=exclusions.as_planned(*before_edits[name], planned) if both_ways else None,
         ).fit_to_show()
 
     control = ControlResult(
@@ -146,13 +171,17 @@ def analyse(
         last_event=local(latest.last_event),
         time_zone=str(run.zone),
         final_look=any(comparison.is_final_look for comparison in comparisons),
+        conclusion=plan.conclusion,
+        decision=decision,
+        excluded=exclusions.excluded(plan.exclude) if plan.exclude else None,
+        excluded_as_planned=exclusions.excluded(planned_exclusion) if both_ways else None,
         exploratory=days or None,
         metrics=metrics,
         rollout=run.rollout,
         ramp=ramp,
         health=health,
         offline=offline,
-        variants={plan.control: control, **{c.variant: variant_result(c) for c in comparisons}},
+        variants={plan.control: control, **{name: variant_result(*each) for name, each in judged.items()}},
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from abplatform.config.date_range import DateRange
+from abplatform.config.decision import Decision
 from abplatform.config.run import State
 
 Verdict = Literal["continue", "ship", "do_not_ship", "inconclusive", "invalid"]
@@ -146,6 +147,23 @@ class ControlResult(_Part):
     metrics: dict[str, MetricResult]
 
 
+class AsPlanned(_Part):
+    """The result with `exclude` as it stood before there was data."""
+
+    verdict: Verdict
+    summary: str
+    units: int
+    control_units: int
+    metrics: dict[str, MetricResult]
+
+
+class Excluded(_Part):
+    users: list[str]
+    where: dict[str, list[str]]
+    days: list[date]
+    summary: str
+
+
 class VariantResult(ControlResult):
     stopped: bool
     verdict: Verdict
@@ -160,6 +178,7 @@ class VariantResult(ControlResult):
     trend: list[TrendPoint]  # up to each day
     by_day: list[TrendPoint]
     by_days_since_exposure: list[TrendPoint]
+    as_planned: AsPlanned | None = None
 
     def fit_to_show(self) -> "VariantResult":
         """An invalid comparison keeps each arm's values, and nothing that compares them."""
@@ -256,6 +275,10 @@ class Results(_Part):
     last_event: datetime | None
     time_zone: str
     final_look: bool  # at the planned end, where intervals are those of a single look
+    conclusion: str = ""
+    decision: Decision | None = None
+    excluded: Excluded | None = None
+    excluded_as_planned: Excluded | None = None  # only where `exclude` was edited once there was data
     exploratory: DateRange | None = None  # the days, where only some were asked for
     price_changes: list[PriceChange] = []  # effects use the latest prices, and values those of the bill
     metrics: dict[str, MetricInfo]

@@ -14,6 +14,7 @@ from abplatform.cli.options import Html, Key
 from abplatform.errors import UnavailableError
 
 if TYPE_CHECKING:
+    from abplatform.config.decision import Standing
     from abplatform.config.run import Run
     from abplatform.store.db.database import Database
 
@@ -47,7 +48,9 @@ def apply(
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Say what would happen, and store nothing.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="End experiments whose file is gone.")] = False,
-    reason: Annotated[str, typer.Option(help="Why, for the history.")] = "",
+    reason: Annotated[
+        str, typer.Option(help="Why, for the history. It allows a `ship` against the verdict.")
+    ] = "",
 ) -> None:
     """Store the files' definitions. serve does so at start and on change."""
     from abplatform.config.settings import load_settings
@@ -65,7 +68,14 @@ def apply(
         database = stack.enter_context(open_database(url, zone))
         source = path or settings.experiments
         applied = applying.apply(
-            database, source, actor=context.actor(), now=clock.now(), prune=prune, check=check, reason=reason
+            database,
+            source,
+            actor=context.actor(),
+            now=clock.now(),
+            prune=prune,
+            check=check,
+            reason=reason,
+            judge=_judge,
         )
         for key, outcome in applied.outcomes.items():
             print(f"{key}: {outcome}")
@@ -82,6 +92,12 @@ def apply(
     for error in applied.errors:
         typer.echo(error, err=True)
     raise typer.Exit(1 if applied.errors else 0)
+
+
+def _judge(database: "Database", run: "Run", variant: str, now: int) -> "Standing":
+    from abplatform.analysis.decision import judge  # slow to import, and seldom needed
+
+    return judge(database, run, variant, now)
 
 
 def _warn_of_guardrails(database: "Database", runs: "list[Run]") -> None:

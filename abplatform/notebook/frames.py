@@ -13,7 +13,7 @@ from abplatform.store.totals.unit_totals import Totals
 def scorecard(results: Results) -> pd.DataFrame:
     rows = [
         {"variant": name, "metric": metric, "role": results.metrics[metric].role, **result.model_dump()}
-        | scope_columns(results)
+        | scope_columns(results, name, metric)
         for name, variant in results.treatments.items()
         for metric, result in variant.metrics.items()
     ]

@@ -39,16 +39,24 @@ def scorecard_csv(results: Results) -> str:
             "metric": metric,
         }
         | {"role": results.metrics[metric].role, **result.model_dump()}
-        | scope_columns(results)
+        | scope_columns(results, name, metric)
         for name, arm in results.variants.items()
         for metric, result in arm.metrics.items()
     ]
     return as_csv(rows, simulated=results.simulated)
 
 
-def scope_columns(results: Results) -> dict[str, str]:
+def scope_columns(results: Results, variant: str, metric: str) -> dict[str, object]:
     """For each row of a table of results, since rows get copied without what stood around them."""
-    return {"exploratory": str(results.exploratory)} if results.exploratory else {}
+    columns: dict[str, object] = {"exploratory": str(results.exploratory)} if results.exploratory else {}
+    if results.excluded:
+        columns["excluded"] = results.excluded.summary
+    if results.excluded_as_planned:
+        planned = (arm := results.treatments.get(variant)) and arm.as_planned
+        result = planned.metrics.get(metric) if planned else None
+        for name in ("value", "control_value", "effect", "low", "high"):
+            columns[f"as_planned_{name}"] = getattr(result, name, None)
+    return columns
 
 
 def file_name(results: Results, extension: str) -> str:

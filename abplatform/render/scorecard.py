@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from abplatform import clock
-from abplatform.analysis.results import MetricInfo, MetricResult, Results, VariantResult
+from abplatform.analysis.results import AsPlanned, MetricInfo, MetricResult, Results, VariantResult
 from abplatform.analysis.wording import figure, interval, listed, percent, signed_percent
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
 
@@ -44,8 +44,8 @@ class ScoreRow(NamedTuple):
         return self.role == "other" and not self.result.watched
 
 
-def score_rows(results: Results, variant: VariantResult) -> list[ScoreRow]:
-    return [score_row(info, variant.metrics[name]) for name, info in results.metrics.items()]
+def score_rows(results: Results, variant: VariantResult | AsPlanned) -> list[ScoreRow]:
+    return [score_row(results.metrics[name], result) for name, result in variant.metrics.items()]
 
 
 class Bar(NamedTuple):
@@ -121,7 +121,7 @@ def model_note(results: Results) -> str:
     return f"Calls on the intended model: {listed(shares)}." if shares else ""
 
 
-def range_note(results: Results) -> str:
+def _range_note(results: Results) -> str:
     if not results.exploratory:
         return ""
     return f"Exploratory: only usage {results.exploratory} counts. The verdict comes from the whole run."
@@ -129,7 +129,28 @@ def range_note(results: Results) -> str:
 
 def scope_notes(results: Results) -> list[str]:
     """What a reader must know of the data before reading any figure."""
-    return [note for note in (range_note(results), _price_note(results)) if note]
+    return [note for note in (_range_note(results), exclusion_note(results), _price_note(results)) if note]
+
+
+def exclusion_note(results: Results) -> str:
+    note = f"Left out: {results.excluded.summary if results.excluded else 'nothing'}."
+    if planned := results.excluded_as_planned:
+        return f"{note} That was edited once there was data. The plan left out {planned.summary}."
+    return note if results.excluded else ""
+
+
+def decision_notes(results: Results) -> list[str]:
+    notes, conclusion = [], results.conclusion.strip()
+    if decision := results.decision:
+        when = clock.describe(clock.to_instant(decision.at), ZoneInfo(results.time_zone))
+        against = (
+            ", against the verdict" if decision.verdict else ", with no verdict"
+        ) * decision.against_verdict
+        notes.append(
+            f"{decision.variant} was shipped on {when} by {decision.by}{against}. {decision.summary}"
+        )
+        notes += [f"Reason: {decision.reason}"] * (decision.reason not in ("", conclusion))
+    return notes + [f"Conclusion: {conclusion}"] * bool(conclusion)
 
 
 def _price_note(results: Results) -> str:

@@ -31,6 +31,8 @@ class Section(NamedTuple):
 
 def headlines(variant: VariantResult) -> Iterator[str]:
     """What belongs beside the verdict."""
+    if variant.as_planned:
+        yield f"Before `exclude` was edited: {variant.as_planned.summary}"
     for other in variant.interactions:
         if other.interacts:
             yield f"It interacts with {other.experiment}, so their effects do not multiply: {other.summary}."
@@ -182,6 +184,12 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
     info = next(results.metrics[metric] for results in experiments if metric in results.metrics)
     rows = [(*names, *cells(result, is_proportion=info.is_proportion)) for names, result in found.items()]
     note = "Each is against its own control, and they need not add up: a holdout measures them together."
+    for results in experiments:
+        for name, variant in results.treatments.items():
+            planned = variant.as_planned and variant.as_planned.metrics.get(metric)
+            if planned and (results.experiment, name) in found:
+                label = f"{name}, before exclude was edited"
+                rows.append((results.experiment, label, *cells(planned, is_proportion=info.is_proportion)))
     return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)
 
 

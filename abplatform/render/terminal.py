@@ -13,6 +13,7 @@ from abplatform.render import SIMULATED, paired
 from abplatform.render.scorecard import (
     VERDICTS,
     ScoreRow,
+    decision_notes,
     method_note,
     model_note,
     rollout_note,
@@ -32,6 +33,7 @@ def results_report(
         yield Text(SIMULATED, "yellow")
     if results.hypothesis:
         yield Text(results.hypothesis)
+    yield from map(Text, decision_notes(results))
     sizes = ", ".join(f"{arm.units:,} in {name}" for name, arm in results.variants.items())
     fresh = f"; last event {results.last_event:%Y-%m-%d %H:%M %Z}" if results.last_event else ""
     yield Text(f"{results.unit.capitalize()}s: {sizes}{fresh}")
@@ -48,6 +50,9 @@ def results_report(
         if results.last_event:
             rows = (row for row in score_rows(results, variant) if all_metrics or not row.is_folded)
             yield _scorecard(results.control, name, rows)
+            if variant.as_planned:
+                yield Text("Before `exclude` was edited", "bold")
+                yield _scorecard(results.control, name, score_rows(results, variant.as_planned))
             yield from sections_report(sections(results, variant, by, everything=all_metrics))
     problems = [check for check in results.health if not check.ok]
     yield from (Text(f"Health, {check.check}: {check.message}", "yellow") for check in problems)

@@ -107,7 +107,7 @@ def test_two_savings_of_a_tenth_and_what_they_save_together(lab, cli, together, 
         lab.define(key, now=instant(0), end="2025-09-08")
     week(0)
     for key in ("one", "two"):
-        lab.define(key, now=instant(168), end="2025-09-08", ship="new")
+        lab.define(key, now=instant(168), end="2025-09-08", ship="new", conclusion="Both go out.")
     lab.define("holdout", start="2025-09-08", **HOLDOUT)
     week(168)
 

@@ -1,14 +1,18 @@
 """Store the definitions of a folder. Each file stands alone: a broken one keeps its last good definition."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from abplatform.config.changes import check_layer, edited, handed_over, new_run
+from abplatform import clock
+from abplatform.config.changes import check_layer, edited, handed_over, left_out, new_run
+from abplatform.config.decision import Decision, Standing, decided, is_at_stake
+from abplatform.config.edit_wording import describe_edits, notes_on_edits
+from abplatform.config.experiment import Experiment
 from abplatform.config.fields import PlacedError
 from abplatform.config.folder import Folder, find_definitions, read_experiment
 from abplatform.config.metric import METRICS, read_metrics
@@ -19,11 +23,18 @@ from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import history
+from abplatform.store.runs.decisions import keep_planned_exclusion, save_decision
 from abplatform.store.runs.definitions import has_exposures, latest_runs, save_run
 from abplatform.store.runs.final_results import final_results_of
 
-Note = Callable[[Run, str], None]
+Judge = Callable[[Database, Run, str, int], Standing]  # on a variant, at an instant
 UNCHANGED = "unchanged"
+
+
+class _Shipping(NamedTuple):
+    key: str
+    run: int
+    variant: str
 
 
 @dataclass
@@ -31,6 +42,7 @@ class Applied:
     outcomes: dict[str, str] = field(default_factory=dict)  # by experiment key, "metrics" or "prices"
     runs: list[Run] = field(default_factory=list)  # those that changed
     errors: list[str] = field(default_factory=list)
+    unshipped: dict[str, str] = field(default_factory=dict)  # the variants that need a reason, by key
 
     @contextmanager
     def collecting_errors(self) -> Iterator[None]:
@@ -38,6 +50,10 @@ class Applied:
             yield
         except InputError as error:
             self.errors.append(str(error))
+
+
+def _no_judge(*_: object) -> Standing:
+    return Standing(None, "nothing was given to compute it.")
 
 
 def apply(
@@ -49,35 +65,110 @@ def apply(
     prune: bool = False,
     check: bool = False,
     reason: str = "",
+    judge: Judge = _no_judge,
 ) -> Applied:
     """With `check`, report the same and keep nothing. Stored calls are repriced separately."""
     folder = find_definitions(path)
     if prune and not path.is_dir():
         raise InputError("--prune ends every experiment that has no file, so it needs the whole folder.")
-    applied = Applied()
+    applied, standings = Applied(), dict[_Shipping, Standing]()
+    # A file that needs a verdict waits for a second round. So an analysis holds up neither other
+    # writers nor the other files, one of which may be a rollback.
+    while True:
+        with database.write(alone=True) as connection:
+            round_ = _Round(connection, actor, " ".join(reason.split()), now, standings)
+            found = round_.apply(folder, prune=prune, is_whole=path.is_dir())
+            if check:
+                connection.rollback()
+        runs = applied.runs + [run for run in found.runs if run.key not in applied.outcomes]
+        applied = Applied(found.outcomes | applied.outcomes, runs, found.errors)
+        if not round_.unjudged:
+            applied.unshipped = {
+                each.key: each.variant for each in standings if each.key not in applied.outcomes
+            }
+            return applied
+        standings |= {each: judge(database, run, each.variant, now) for each, run in round_.unjudged.items()}
 
-    def note(run: Run, outcome: str) -> None:
-        applied.runs.append(run)
-        why = f". Why: {' '.join(reason.split())}" if reason.strip() else ""
-        history.record(connection, run, history.Entry(now, "applied", actor, outcome + why))
 
-    with database.write(alone=True) as connection:
-        _apply_shared_files(connection, folder, applied, prune=prune)
-        stored = latest_runs(connection)
+@dataclass
+class _Round:
+    """One transaction over the folder."""
+
+    connection: Connection
+    actor: str
+    reason: str
+    now: int
+    standings: Mapping[_Shipping, Standing]
+    unjudged: dict[_Shipping, Run] = field(default_factory=dict)
+    applied: Applied = field(default_factory=Applied)
+
+    def apply(self, folder: Folder, *, prune: bool, is_whole: bool) -> Applied:
+        applied = self.applied
+        _apply_shared_files(self.connection, folder, applied, prune=prune)
+        stored = latest_runs(self.connection)
         for key, paths in folder.experiments.items():
             with applied.collecting_errors():
-                applied.outcomes[key] = _apply_experiment(connection, key, paths, stored.get(key), note, now)
+                plan, file = read_experiment(key, paths)
+                with file.placing_errors():
+                    self._apply_experiment(key, plan, stored.get(key))
         for key, run in stored.items():
-            if key in folder.experiments or not path.is_dir() or (run.closed_at and not run.shipped):
+            if key in folder.experiments or not is_whole or (run.closed_at and not run.shipped):
                 continue
             if prune:
-                ended = replace(run, closed_at=run.closed_at or now, shipped=None)
-                applied.outcomes[key] = _save(connection, ended, "pruned: everybody gets the control", note)
+                ended = replace(run, closed_at=run.closed_at or self.now, shipped=None)
+                self._save(ended, "pruned: everybody gets the control")
             else:
                 applied.outcomes[key] = "has no file and goes on as it was (`apply --prune` ends it)"
-        if check:
-            connection.rollback()
-    return applied
+        return applied
+
+    def _apply_experiment(self, key: str, plan: Experiment, stored: Run | None) -> None:
+        connection, now = self.connection, self.now
+        own_metrics = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
+        run = new_run(key, plan, own_metrics, zone=shared_settings.time_zone(connection), now=now)
+        check_layer(run, latest_runs(connection).values() if plan.layer else (), now=now)
+        if stored is None:
+            self._save(run, f"run {run.number} added ({run.state(now)})", self._decide(run))
+            return
+        is_new, is_exposed = stored.number != run.number, has_exposures(connection, stored)
+        earlier = handed_over(stored, run, now=now) if is_new else None
+        if not is_new:
+            run = edited(stored, run, has_exposures=is_exposed, now=now)
+            _check_against_retention(connection, stored, run)
+        is_judged = is_at_stake(stored, run) and bool(is_exposed or final_results_of(connection, stored))
+        shipping = _Shipping(key, stored.number, run.shipped or "")
+        if is_judged and shipping not in self.standings:
+            self.unjudged[shipping] = stored
+            return
+        standing = self.standings.get(shipping)
+        decision = self._decide(run, standing) if is_new or run.shipped != stored.shipped else None
+        if earlier:
+            save_run(connection, earlier)
+            self._save(run, f"run {run.number} added ({run.state(now)})", decision)
+        elif changed := describe_edits(stored, run):
+            if is_exposed and left_out(stored.plan.exclude) != left_out(plan.exclude):
+                keep_planned_exclusion(connection, stored)
+            notes = notes_on_edits(stored, run) if is_exposed else []
+            self._save(run, ". ".join([f"changed {changed} ({run.state(now)})", *notes]), decision)
+        else:
+            is_over = bool(run.closed_at and not run.shipped)
+            self.applied.outcomes[key] = (
+                UNCHANGED + ", and over for good: raise `run` to start afresh" * is_over
+            )
+
+    def _decide(self, run: Run, standing: Standing | None = None) -> Decision | None:
+        at = clock.to_datetime(self.now, run.zone)
+        return decided(run, standing, reason=self.reason, by=self.actor, at=at) if run.shipped else None
+
+    def _save(self, run: Run, outcome: str, decision: Decision | None = None) -> None:
+        save_run(self.connection, run)
+        if decision:
+            save_decision(self.connection, run, decision)
+            outcome += f". {decision.summary.removesuffix('.')}"
+        reason = " ".join(decision.reason.split()) if decision else self.reason
+        entry = history.Entry(self.now, "applied", self.actor, outcome + (reason and f". Why: {reason}"))
+        history.record(self.connection, run, entry)
+        self.applied.outcomes[run.key] = outcome
+        self.applied.runs.append(run)
 
 
 def _apply_shared_files(connection: Connection, folder: Folder, applied: Applied, *, prune: bool) -> None:
@@ -94,48 +185,9 @@ def _apply_shared_files(connection: Connection, folder: Folder, applied: Applied
             applied.outcomes[name] = "changed"
 
 
-def _apply_experiment(
-    connection: Connection, key: str, paths: list[Path], stored: Run | None, note: Note, now: int
-) -> str:
-    plan, file = read_experiment(key, paths)
-    own_metrics = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
-    with file.placing_errors():
-        run = new_run(key, plan, own_metrics, zone=shared_settings.time_zone(connection), now=now)
-        check_layer(run, latest_runs(connection).values() if plan.layer else (), now=now)
-        if stored is None or stored.number != run.number:
-            if stored is not None:
-                save_run(connection, handed_over(stored, run, now=now))
-            return _save(connection, run, f"run {run.number} added ({run.state(now)})", note)
-        run = edited(stored, run, has_exposures=has_exposures(connection, stored), now=now)
-        spans = [[each.starts_at, *map(each.cutoff, stored.plan.treatments)] for each in (stored, run)]
-        if spans[0] != spans[1] and final_results_of(connection, stored):
-            raise PlacedError("end: retention has deleted this run's events. Raise `run` to go on.", "end")
-    before, after = _parts(stored), _parts(run)
-    if changed := [_change(name, before[name], after[name]) for name in after if after[name] != before[name]]:
-        return _save(connection, run, f"changed {', '.join(changed)} ({run.state(now)})", note)
-    return (
-        f"{UNCHANGED}, and over for good: raise `run` to start afresh"
-        if run.closed_at and not run.shipped
-        else UNCHANGED
-    )
-
-
-def _change(name: str, before: object, after: object) -> str:
-    if name in ("metric definitions", "enrolment", "ship"):
-        return f"ship to {after or 'nothing'}" if name == "ship" else name
-    old, new = (json.dumps(json.loads(str(part))[name], ensure_ascii=False) for part in (before, after))
-    return f"{name} from {old} to {new}" if len(old) + len(new) < 200 else name
-
-
-def _parts(run: Run) -> Mapping[str, object]:
-    # Compared as JSON, where the order of variants counts and 1 is not true.
-    parts: dict[str, object] = {
-        name: run.plan.model_dump_json(include={name}) for name in type(run.plan).model_fields
-    }
-    return parts | {"ship": run.shipped, "metric definitions": run.own_metrics, "enrolment": run.closed_at}
-
-
-def _save(connection: Connection, run: Run, outcome: str, note: Note) -> str:
-    save_run(connection, run)
-    note(run, outcome)
-    return outcome
+def _check_against_retention(connection: Connection, stored: Run, run: Run) -> None:
+    spans = [[each.starts_at, *map(each.cutoff, stored.plan.treatments)] for each in (stored, run)]
+    left = [left_out(each.plan.exclude) for each in (stored, run)]
+    for key, (before, after) in (("end", spans), ("exclude", left)):
+        if before != after and final_results_of(connection, stored):
+            raise PlacedError(f"{key}: retention has deleted this run's events. Raise `run` to go on.", key)

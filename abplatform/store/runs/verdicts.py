@@ -88,7 +88,9 @@ def _changes(connection: Connection, run: Run, since: int, prices: str) -> list[
     return [
         *arrivals(exposures, "backdated exposure", of_run(exposures) & (exposures.c.time < until)),
         *arrivals(stray_users, "unknown-variant exposure", of_run(stray_users)),
-        *arrivals(events, "late event", of_its_users & (events.c.time < until)),
+        *arrivals(
+            events, "late event", of_its_users & ((events.c.time < until) | (events.c.type == "signal"))
+        ),
         *sorted(connection.scalars(removed)),
         *["stored calls were repriced"] * (prices_in_force(connection) != prices),
         *(f"{e.actor} {e.message[0].lower()}{e.message[1:-1]}" for e in entries if e.kind == "withdrawn"),

@@ -91,7 +91,7 @@ def test_a_shipped_variant_can_be_stopped_and_its_file_still_applies(lab):
 def test_ship_ends_the_analysis_for_good(lab):
     lab.define(now=instant(0))
     lab.send(exposure("u", "new"), call("u", 1, credits=3), call("u", 3, credits=100))
-    lab.define(now=instant(2), ship="new")
+    lab.define(now=instant(2), ship="new", conclusion="We need it.")
     assert lab.value("credits_per_user_day") == 3
     assert lab.define().state(clock.now()) == "ended"
     assert lab.value("credits_per_user_day") == 3

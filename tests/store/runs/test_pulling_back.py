@@ -40,7 +40,9 @@ def test_with_no_exposures_it_takes_effect(lab, edit):
     assert run.rollout == run.plan.rollout < 1
 
 
-@pytest.mark.parametrize("edit", [RAMP | {"owner": "us"}, {"rollout": "10%", "ship": "new"}], ids=str)
+@pytest.mark.parametrize(
+    "edit", [RAMP | {"owner": "us"}, {"rollout": "10%", "ship": "new", "conclusion": "Fine."}], ids=str
+)
 def test_other_edits_keep_what_the_ramp_reached(lab, edit):
     ramp_to_everybody(lab)
     lab.send(exposure("u", "new"))

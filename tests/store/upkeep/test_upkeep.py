@@ -174,7 +174,7 @@ def test_retention_keeps_finished_results_and_what_a_running_experiment_needs(la
     assert "control-0-1" not in repr(rows_of(lab.database))
     assert (lab.results(), lab.results("later").variants) == (finished, running.variants)
     assert "retention has deleted" in lab.errors_of(end="2025-10-15")
-    lab.define(end="2025-09-15", ship="new")
+    lab.define(end="2025-09-15", ship="new", conclusion="We need it.")
     assert (lab.results().state, lab.results().variants) == ("shipped", finished.variants)
     with pytest.raises(InputError, match="cannot be split"):
         analyse(lab.database, lab.run(), now=clock.now(), by=["team"])

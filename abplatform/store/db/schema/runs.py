@@ -61,6 +61,14 @@ final_results = Table(
     "final_results", metadata, key("experiment"), key("run", Integer), required("results", Text)
 )
 
+# The verdict when `ship` was last applied.
+decisions = Table("decisions", metadata, key("experiment"), key("run", Integer), required("record", Text))
+
+# `exclude` before it was first edited with data.
+planned_exclusions = Table(
+    "planned_exclusions", metadata, key("experiment"), key("run", Integer), required("exclusion", Text)
+)
+
 # What the analyst last computed for each page. Any row may be deleted at any time.
 stored_results = Table(
     "stored_results",
