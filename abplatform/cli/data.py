@@ -44,6 +44,7 @@ def import_file(
     ] = False,
 ) -> None:
     """Import a table of usage. Running it twice stores nothing twice."""
+    from abplatform.store.events.repricing import note_prices_if_empty
     from abplatform.store.imports.importer import import_table
     from abplatform.telemetry.tables.layout import ImportOptions
 
@@ -59,6 +60,7 @@ def import_file(
         skip_bad_rows=skip_bad_rows,
     )
     with context.database(sets_time_zone=True) as database, context.progress_bar() as bar:
+        note_prices_if_empty(database)
         task = bar.add_task("Opening", total=1)
         imported = import_table(
             database,

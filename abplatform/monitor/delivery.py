@@ -4,7 +4,7 @@ Alerts are normally stored first. One that the database cannot take is held in m
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -41,13 +41,19 @@ class Courier:
         self.receivers: Sequence[Receiver] = receivers_from(settings)
         self._site = Site(self._public_url or "http://127.0.0.1:8000", simulated=False)
         self._held: dict[str, _Held] = {}
+        self._wakers: list[Callable[[], None]] = []
 
     def start(self) -> None:
         """Each receiver has threads of its own, so that a dead one delays no other, nor a hung database."""
         repeat(self.store_held, POLL_SECONDS)
         for receiver in self.receivers:
-            repeat(partial(self.deliver_stored, receiver), POLL_SECONDS)
+            self._wakers.append(repeat(partial(self.deliver_stored, receiver), POLL_SECONDS))
             repeat(partial(self.deliver_held, receiver), POLL_SECONDS / 5)
+
+    def wake(self) -> None:
+        """An alert has just been stored, and need not wait for the next look."""
+        for wake in self._wakers:
+            wake()
 
     def hold(self, alert: Alert, *, wait: int = TIME_TO_STORE) -> None:
         """Take an alert without touching the database."""

@@ -27,32 +27,33 @@ logger = logging.getLogger(__name__)
 
 def start_monitor(database: Database, settings: Settings) -> None:
     sys.setswitchinterval(0.001)  # so that a slow check does not hold up the quick ones
-    kill_switch = KillSwitch(database)
+    kill_switch, courier = KillSwitch(database), Courier(database, settings)
+
+    def report(findings: list[Finding]) -> None:
+        for finding in findings:
+            # Failures are logged where they occur.
+            if finding.kind not in ("fine", "failed") and finding.is_new:
+                courier.wake()
+                logger.warning("%s: %s", finding.experiment, finding.message)
 
     def review() -> None:
         started = time.monotonic()
-        _log(review_ended_runs(database))
+        report(review_ended_runs(database))
         time.sleep((time.monotonic() - started) / REVIEW_SHARE)
 
     def retain(days: int) -> None:
         if deleted := apply_retention(database, days, now=clock.now()):
             logger.info("Retention deleted %d events.", deleted)
 
-    Courier(database, settings).start()
-    repeat(partial(kill_switch.start_checks, _log), settings.check_seconds)
+    courier.start()
+    repeat(partial(kill_switch.start_checks, report), settings.check_seconds)
     repeat(partial(refresh, database), settings.check_seconds)  # also when no experiment is running
     repeat(kill_switch.store_heartbeats, POLL_SECONDS)
     repeat(
-        lambda: _log(review_ended_runs(database, only_new=True)), max(REVIEW_SECONDS, settings.check_seconds)
+        lambda: report(review_ended_runs(database, only_new=True)), max(REVIEW_SECONDS, settings.check_seconds)
     )
     repeat(review, max(REVIEW_SECONDS, settings.check_seconds))
     repeat(FileWatcher(database, settings.experiments).apply_changes, POLL_SECONDS)
     repeat(partial(reprice, database), POLL_SECONDS)
     if settings.retention_days:
         repeat(partial(retain, settings.retention_days), RETENTION_SECONDS)
-
-
-def _log(findings: list[Finding]) -> None:
-    for finding in findings:
-        if finding.kind not in ("fine", "failed") and finding.is_new:  # failures are logged where they occur
-            logger.warning("%s: %s", finding.experiment, finding.message)

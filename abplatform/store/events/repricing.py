@@ -40,6 +40,14 @@ def reprice(database: Database) -> int:
         after = last
 
 
+def note_prices_if_empty(database: Database) -> None:
+    """Before a first import, or the first server would read all of its events to price them again."""
+    with database.read() as connection:
+        is_empty = connection.scalar(select(events.c.user).limit(1)) is None
+    if is_empty:
+        reprice(database)
+
+
 def _prices_in_force(connection: Connection) -> str:
     return f"{CATALOGUE_VERSION} {shared_settings.read(connection, 'prices', '{}')}"
 
