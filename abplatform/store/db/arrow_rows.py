@@ -1,4 +1,4 @@
-"""Hand an Arrow table to the database in the quickest way that each has."""
+"""Hand an Arrow table to the database. Only imports do, which spares other processes the weight of Arrow."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 from sqlalchemy import BigInteger, Boolean, Connection, Double, Integer, SmallInteger, Table
 
+from abplatform.store.db.dialects import binary_copy, quoted, values_lists
 from abplatform.telemetry.tables.arrays import whole
 
-MAX_PARAMETERS = 32_000  # SQLite allows 32,766. After each statement, the writer must win back Python's lock
+MAX_PARAMETERS = 32_000  # SQLite allows 32,766
 _COPY_HEADER, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _COPY_TYPES: dict[type, str] = {
     BigInteger: ">i8",
@@ -44,21 +45,19 @@ class Insertion:
             self._binary = _binary_rows(table, given)
 
     def run(self, connection: Connection) -> None:
-        names = ", ".join(f'"{name}"' for name in (*self._constants, *self._varying))
-        driver: Any = connection.connection.driver_connection
-        errors = connection.dialect.loaded_dbapi
+        driver, errors = connection.connection.driver_connection, connection.dialect.loaded_dbapi
         try:
             if isinstance(driver, sqlite3.Connection):
                 # OR FAIL spares SQLite the journal with which it could undo one statement.
-                start = (
-                    f"INSERT OR FAIL INTO {self._table.name} ({names}) SELECT {'?, ' * len(self._constants)}*"
+                into = (
+                    f"INSERT OR FAIL INTO {self._table.name} ({quoted([*self._constants, *self._varying])})"
                 )
                 for values, parameters in self._statements:
-                    driver.execute(f"{start} FROM ({values})", parameters)
+                    driver.execute(
+                        f"{into} SELECT {'?, ' * len(self._constants)}* FROM ({values})", parameters
+                    )
                 return
-            with driver.cursor().copy(
-                f"COPY {self._table.name} ({names}) FROM STDIN (FORMAT BINARY)"
-            ) as copy:
+            with binary_copy(connection, self._table, self._varying) as copy:
                 for part in (_COPY_HEADER, memoryview(self._binary), _COPY_END):
                     copy.write(part)
         except (errors.IntegrityError, errors.InternalError) as error:  # the second is Citus's word for it
@@ -67,7 +66,7 @@ class Insertion:
 
 def select_for_each(connection: Connection, asked: pa.Table, query: str) -> list[tuple[Any, ...]]:
     """Run a query that reads `asked`: columns of text, and `n`, each row's place."""
-    names = ", ".join(f'"{name}"' for name in asked.column_names)
+    names = quoted(asked.column_names)
     cursor: Any = connection.connection.cursor()
     if connection.dialect.name == "sqlite":
         statements = _values(asked.append_column("n", pa.array(np.arange(len(asked)))), [])
@@ -108,15 +107,13 @@ def _is_constant(column: pa.Array) -> bool:
 
 
 def _values(rows: pa.Table, first: list[Any]) -> Iterator[tuple[str, list[Any]]]:
-    """VALUES clauses for SQLite, of few different sizes, and their parameters."""
+    """VALUES clauses for SQLite, and their parameters."""
     cells = np.empty((len(rows), rows.num_columns), object)
     for n, column in enumerate(rows.columns):
         cells[:, n] = _objects(whole(column))
-    one_row = f"({','.join('?' * rows.num_columns)})"
-    while len(cells):
-        count = 1 << min(len(cells), MAX_PARAMETERS // rows.num_columns).bit_length() - 1
-        yield f"VALUES {','.join([one_row] * count)}", first + cells[:count].ravel().tolist()
-        cells = cells[count:]
+    width = rows.num_columns
+    for clause, parameters in values_lists(cells.ravel().tolist(), width, MAX_PARAMETERS // width):
+        yield f"VALUES {clause}", first + parameters
 
 
 def _objects(column: pa.Array) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -105,20 +106,45 @@ def insert_new(connection: Connection, table: Table, columns: Mapping[str, Seque
     """The quickest way to add rows whose keys are known to be free. NaN stands for null."""
     if not any(columns.values()):
         return
-    names = ", ".join(f'"{name}"' for name in columns)
     if _is_sqlite(connection):
         values: list[Any] = [None] * sum(map(len, columns.values()))
         for place, each in enumerate(columns.values()):
             values[place :: len(columns)] = each
-        statement = f"INSERT INTO {table.name} ({names}) VALUES {_placeholders(len(columns))}"
+        statement = f"INSERT INTO {table.name} ({quoted(columns)}) VALUES {_placeholders(len(columns))}"
         _insert_values(connection, statement, values, len(columns))
         return
     with_nulls = ([value if value == value else None for value in each] for each in columns.values())
-    cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
-        copy.set_types([_POSTGRES_TYPES[type(table.c[name].type)] for name in columns])
-        for row in zip(*with_nulls, strict=True):
+    copy_rows(connection, table, list(columns), zip(*with_nulls, strict=True))
+
+
+def copy_rows(connection: Connection, table: Table, names: Sequence[str], rows: Iterable[Row]) -> None:
+    """On PostgreSQL."""
+    with binary_copy(connection, table, names) as copy:
+        copy.set_types([_POSTGRES_TYPES[type(table.c[name].type)] for name in names])
+        for row in rows:
             copy.write_row(row)
+
+
+@contextmanager
+def binary_copy(connection: Connection, table: Table, names: Iterable[str]) -> Iterator[Any]:
+    cursor: Any = connection.connection.cursor()
+    with cursor, cursor.copy(f"COPY {table.name} ({quoted(names)}) FROM STDIN (FORMAT BINARY)") as copy:
+        yield copy
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def values_lists(values: list[Any], width: int, most_rows: int) -> Iterator[tuple[str, list[Any]]]:
+    """SQLite's rows of placeholders, in few sizes to prepare, and their parameters.
+
+    Many rows go in one statement, since after each the thread must win back Python's lock while writers wait.
+    """
+    start = 0
+    while left := (len(values) - start) // width:
+        count = 1 << min(left, most_rows).bit_length() - 1
+        yield ", ".join([_placeholders(width)] * count), values[start : (start := start + count * width)]
 
 
 def _placeholders(width: int) -> str:
@@ -126,14 +152,11 @@ def _placeholders(width: int) -> str:
 
 
 def _insert_values(connection: Connection, statement: str, values: list[Any], width: int) -> int:
-    """Many rows to a statement: after each, the thread must win back Python's lock while writers wait."""
-    before, one_row, after = statement.partition(_placeholders(width))
-    written, start = 0, 0
-    while left := (len(values) - start) // width:
-        count = min(1 << left.bit_length() - 1, MAX_ROWS_PER_STATEMENT)  # few sizes to prepare
-        some = tuple(values[start : (start := start + count * width)])
-        written += connection.exec_driver_sql(before + ", ".join([one_row] * count) + after, some).rowcount
-    return written
+    before, _, after = statement.partition(_placeholders(width))
+    return sum(
+        connection.exec_driver_sql(before + rows + after, tuple(parameters)).rowcount
+        for rows, parameters in values_lists(values, width, MAX_ROWS_PER_STATEMENT)
+    )
 
 
 def _upsert(

@@ -4,12 +4,12 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Connection, delete, func, inspect, select
+from sqlalchemy import Connection, Table, delete, func, inspect, select
 
 from abplatform.errors import InputError, UnavailableError
 from abplatform.store.db import schema, shared_settings
 from abplatform.store.db.database import Database
-from abplatform.store.db.dialects import write_rows
+from abplatform.store.db.dialects import copy_rows, write_rows
 from abplatform.store.totals.changes import queue_everything
 from abplatform.store.totals.versions import last_received
 
@@ -37,8 +37,8 @@ def back_up(database: Database, path: Path) -> int:
         (unfinished := Path(folder) / "backup.db").touch(mode=0o600)
         with Database(unfinished) as copy:
             copy.migrate()
-            with database.read(time_limit=None) as source, copy.write(time_limit=None) as target:
-                copied = _copy(source, target)
+            with copy.write(time_limit=None) as target:
+                copied = _copy(database, target)
         unfinished.rename(path)
     return copied
 
@@ -64,7 +64,8 @@ def restore(database: Database, path: Path) -> int:
         if not is_ours:
             raise InputError(f"{path}: is not a whole abplatform backup.")
         backup.migrate()
-        with backup.read(time_limit=None) as source, database.write(alone=True, time_limit=None) as target:
+        # Closing it lets go of the backup's file.
+        with database, database.write(alone=True, time_limit=None) as target:
             if any(
                 target.execute(select(table).limit(1)).first()
                 for table in _TABLES
@@ -72,7 +73,7 @@ def restore(database: Database, path: Path) -> int:
             ):
                 raise InputError(f"{database} is not empty. Set ABPLATFORM_DATABASE_URL to a new database.")
             target.execute(delete(schema.settings.settings))
-            copied = _copy(source, target)
+            copied = _copy(backup, target)
             for table in _TABLES:
                 if not database.is_sqlite and (number := table.autoincrement_column) is not None:
                     counter = func.pg_get_serial_sequence(table.name, number.name)
@@ -80,12 +81,26 @@ def restore(database: Database, path: Path) -> int:
     return copied
 
 
-def _copy(source: Connection, target: Connection) -> int:
-    events = 0
-    for table in _TABLES:
-        for rows in source.execute(select(table), execution_options={"yield_per": CHUNK_ROWS}).partitions():
-            written = write_rows(target, table, list(map(tuple, rows)))
-            events += written * (table is schema.events.events)
-    shared_settings.write(target, "last_arrival", str(last_received(source)))
+def _copy(database: Database, target: Connection) -> int:
+    with database.read(time_limit=None) as source:
+        if database.is_sqlite and target.dialect.name == "sqlite":
+            # The target's transaction reads one moment of the file, and no row passes through Python.
+            target.exec_driver_sql("ATTACH ? AS source", (str(database.file),))
+            for table in _TABLES:
+                target.exec_driver_sql(f"INSERT INTO main.{table.name} SELECT * FROM source.{table.name}")
+        else:
+            for table in _TABLES:
+                _copy_between_kinds(source, target, table)
+        shared_settings.write(target, "last_arrival", str(last_received(source)))
     queue_everything(target)
-    return events
+    return target.execute(select(func.count()).select_from(schema.events.events)).scalar_one()
+
+
+def _copy_between_kinds(source: Connection, target: Connection, table: Table) -> None:
+    query = select(table).order_by(*table.primary_key)  # in which the target's index only grows at its end
+    if target.dialect.name == "sqlite":
+        for rows in source.execute(query, execution_options={"yield_per": CHUNK_ROWS}).partitions():
+            write_rows(target, table, rows)
+    else:
+        with source.execute(query) as found:
+            copy_rows(target, table, table.c.keys(), found.cursor)
