@@ -37,9 +37,9 @@ from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import benches, decisions, verdicts
+from abplatform.store.runs.assignments import assignments
 from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.runs.final_results import final_results_of
-from abplatform.store.totals.entries import assignments
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.measures import CALLS
 

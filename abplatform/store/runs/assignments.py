@@ -1,0 +1,22 @@
+"""Which variant each unit of a run was given, for testing whether another run interacts with it."""
+
+from typing import cast
+
+from sqlalchemy import Connection, select
+
+from abplatform.config.run import Run
+from abplatform.store.db.dialects import all_rows
+from abplatform.store.db.schema.events import exposures
+from abplatform.units import UnitId
+
+
+def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
+    """As an index into the plan's variants. A unit counts under the first that it was seen in."""
+    query = select(exposures.c.user, exposures.c.session, exposures.c.variant)
+    query = query.filter_by(experiment=run.key, run=run.number)
+    if cutoff := run.cutoff():
+        query = query.where(exposures.c.time < cutoff)
+    latest_first = all_rows(connection, query.order_by(exposures.c.time.desc(), exposures.c.variant.desc()))
+    indices = {name: index for index, name in enumerate(run.plan.variants)}
+    # A plain pair equals its UnitId, and is much quicker to make. Every analysis reads all of these.
+    return cast(dict[UnitId, int], {row[:2]: indices[row[2]] for row in latest_first})
