@@ -171,8 +171,8 @@ def analyse(
         last_event=local(latest.last_event),
         time_zone=str(run.zone),
         final_look=any(comparison.is_final_look for comparison in comparisons),
-        conclusion=plan.conclusion,
-        decision=decision,
+        conclusion="" if days else plan.conclusion,
+        decision=None if days else decision,
         excluded=exclusions.excluded(plan.exclude) if plan.exclude else None,
         excluded_as_planned=exclusions.excluded(planned_exclusion) if both_ways else None,
         exploratory=days or None,
@@ -180,7 +180,7 @@ def analyse(
         rollout=run.rollout,
         ramp=ramp,
         health=health,
-        offline=offline,
+        offline=None if days else offline,
         variants={plan.control: control, **{name: variant_result(*each) for name, each in judged.items()}},
     )
 

@@ -82,8 +82,14 @@ class _AboutRun(Question[T], frozen=True):
             unknown_variant_rejections(connection, run),
             benches.latest(connection, run),
             len(history.entries(connection, run)),
-            run.is_enrolling(now) and now // clock.MINUTE,
+            _moves_with_time(run, now) and now // clock.MINUTE,
         )
+
+
+def _moves_with_time(run: Run, now: int) -> bool:
+    """While it enrols, and after that while its last tasks grow old enough for a metric that waits."""
+    wait = max(metric.wait or 0 for metric in run.metrics.values())
+    return run.is_enrolling(now) or bool(wait and now < (run.cutoff() or 0) + wait)
 
 
 class Analysis(NamedTuple):
