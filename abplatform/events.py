@@ -1,5 +1,6 @@
 """The events that clients send."""
 
+import json
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -14,6 +15,7 @@ TOOL_KINDS: tuple[str, ...] = get_args(ToolKind)
 OUTCOME_SIGNAL = "task_success"
 CREDITS_PER_DOLLAR = 100
 RETRIES_COME_WITHIN = clock.HOUR
+MAX_VERSIONS = 16  # of a signal: the first, and the latest
 TOKEN_FIELDS = (
     "input_tokens",
     "cache_read_tokens",
@@ -58,6 +60,7 @@ class Event(NamedTuple):
     credits: float | None = None
     attributes: str | None = None  # a JSON object of texts
     grain: int = Grain.TIMED.value
+    versions: str | None = None  # of a signal that was sent with several times: JSON pairs of time and value
 
     def merged_with(self, copy: "Event") -> "Event":
         """Join two copies of one event. The result does not depend on which came first."""
@@ -65,7 +68,17 @@ class Event(NamedTuple):
             theirs if mine is None else mine if theirs is None else pick(mine, theirs)
             for pick, mine, theirs in zip(_PICKS, self, copy, strict=True)
         ]
-        return Event._make(fields)
+        merged = Event._make(fields)
+        if self.type != "signal" or copy.type != "signal":
+            return merged
+        # A later time makes a correction. The signal keeps its first time, and so its place in a run.
+        first, *later = dict(sorted([*self._versions, *copy._versions])).items()
+        versions = [first, *later[1 - MAX_VERSIONS :]]
+        return merged._replace(value=versions[-1][1], versions=json.dumps(versions) if later else None)
+
+    @property
+    def _versions(self) -> list[list[Any]]:
+        return json.loads(self.versions) if self.versions else [[self.time, self.value]]
 
     def reuses_id_of(self, stored: "Event") -> bool:
         """Whether this is another event and no copy. A signal may be sent again at any later time."""
@@ -86,6 +99,7 @@ class Exposure(NamedTuple):
     variant: str
     time: int
     attributes: str | None = None
+    stamped_by_server: bool | None = None  # so not on the clock of the user's events
 
     def merged_with(self, copy: "Exposure") -> "Exposure":
         return copy if copy.time < self.time else self

@@ -34,6 +34,12 @@ class Unit(StrEnum):
         """A faster variant spends the same money sooner, so a session needs time to end before it counts."""
         return 0 if self.is_whole_user else clock.HOUR
 
+    def looks_back(self, *, stamped_by_server: bool) -> int:
+        """How long before its exposure a unit's usage may be stamped. Losing it favours the faster arm."""
+        if not self.is_whole_user:  # a session's own id says whose its events are
+            return clock.DAY
+        return 15 * clock.MINUTE if stamped_by_server else 0
+
     def hashed_id(self, user: str | None, session: str | None) -> str | None:
         """The id that assignment hashes."""
         return user if self is Unit.USER else session

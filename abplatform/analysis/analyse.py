@@ -51,7 +51,7 @@ def take_snapshot(
 ) -> Snapshot:
     """Unless `in_full`, it has only what the kill switch needs: the primary, the guardrails and health."""
     metrics = None if in_full else run.checked_metrics
-    return Snapshot(run, load_totals(database, run, cutoff, metrics=metrics), cutoff, now=now)
+    return Snapshot(run, load_totals(database, run, cutoff, now=now, metrics=metrics), cutoff, now=now)
 
 
 class _Judged(NamedTuple):
@@ -176,6 +176,7 @@ def analyse(
         excluded=exclusions.excluded(plan.exclude) if plan.exclude else None,
         excluded_as_planned=exclusions.excluded(planned_exclusion) if both_ways else None,
         exploratory=days or None,
+        price_changes=over_time.price_changes(latest),
         metrics=metrics,
         rollout=run.rollout,
         ramp=ramp,

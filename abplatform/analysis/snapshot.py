@@ -12,6 +12,7 @@ from abplatform.analysis.assignment import misassigned
 from abplatform.config.run import Run
 from abplatform.flags.buckets import planned_shares
 from abplatform.stats.sequential import Floats, Mask, Sample
+from abplatform.store.totals.entries import excluded_days
 from abplatform.store.totals.measures import LAST_TIME, SESSIONS, UNITS, UNPRICED_ROWS, USAGE_ROWS, Measure
 from abplatform.store.totals.unit_totals import Totals
 
@@ -21,7 +22,7 @@ MAX_UNPRICED_SHARE = 0.01
 class Snapshot:
     def __init__(self, run: Run, totals: Totals, cutoff: int | None, *, now: int) -> None:
         self.run, self.totals, self.cutoff = run, totals, cutoff
-        self.as_of = min(now, cutoff or now)
+        self.now, self.as_of = now, min(now, cutoff or now)
         self.control = run.plan.control
         self.units = f"{run.plan.unit}s"
         self.shares = planned_shares(run.plan, run.rollout)
@@ -30,7 +31,7 @@ class Snapshot:
         self._arms = {name: arm == index for index, name in enumerate(run.plan.variants)}
         self._wait = run.plan.unit.settles_after
         self._sums: dict[tuple[Measure, str], float] = {}
-        self.last_event = int(totals.latest(LAST_TIME).max(initial=0)) or None
+        self.last_event = int(totals.per_unit(LAST_TIME).max(initial=0)) or None
 
     def arm(self, variant: str) -> Mask:
         mask: Mask = self._arms[variant]
@@ -41,6 +42,16 @@ class Snapshot:
         part.margins, part._sums = self.margins, {}
         part._arms = {name: arm & units for name, arm in self._arms.items()}
         return part
+
+    def with_totals(self, totals: Totals) -> "Snapshot":
+        """Of a part of the same units' events."""
+        part = copy.copy(self)
+        part.margins, part._sums, part.totals = self.margins, {}, totals
+        return part
+
+    @property
+    def excluded_days(self) -> list[tuple[int, int]]:
+        return excluded_days(self.run)
 
     def with_young_units(self) -> "Snapshot":
         everyone = copy.copy(self)
@@ -129,13 +140,13 @@ class Snapshot:
         until: int | None = None,
         days: Mask | None = None,
     ) -> Sample:
-        """Both arms' units, from their exposure to the end of the day `until`, or over some `days`."""
+        """Both arms' units at the latest prices, up to the end of the day `until`, or over some `days`."""
         totals = self.totals
         if days is None and until is not None:
             days = totals.day_ends_at <= until
         everyone = Sample(
-            y=totals.per_unit(y, days=days),
-            x=totals.per_unit(x, days=days),
+            y=totals.at_latest_prices(y, days=days),
+            x=totals.at_latest_prices(x, days=days),
             in_variant=self.arm(variant),
             history_y=totals.history(y),
             history_x=totals.history(x),

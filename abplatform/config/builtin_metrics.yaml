@@ -78,6 +78,11 @@ recoveries_per_task:
   denominator: tasks
   better: lower
 
+interrupts_per_task:
+  numerator: {sum: value, where: {type: signal, name: interrupt}}
+  denominator: tasks
+  better: lower
+
 satisfaction:
   numerator: {sum: value, where: {type: signal, name: satisfaction}}
   denominator: {count: value, where: {type: signal, name: satisfaction}}

@@ -4,8 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, WithJsonSchema, field_validator, model_validator
 
+from abplatform import clock
 from abplatform.config.fields import (
     SCALAR_SCHEMA,
     Definition,
@@ -30,6 +31,7 @@ FILTERED_FIELDS = (
     *("surface", "client", "client_version", "user", "session", "task"),
 )
 ATTRIBUTE_PREFIX = "attributes."
+LONGEST_WAIT = 90 * clock.DAY  # and so how far back a signal looks for its task
 _CLOSED_FIELDS = {
     "type": [name for name in EVENT_TYPES if name != "exposure"],
     "kind": list(TOOL_KINDS),
@@ -140,6 +142,13 @@ class Metric(Definition):
     wait: Duration | None = Field(
         default=None, description="Only tasks this old count, with the outcomes that came within this time."
     )
+
+    @field_validator("wait")
+    @classmethod
+    def _within_reach(cls, wait: int | None) -> int | None:
+        if wait and wait > LONGEST_WAIT:
+            raise InputError(f"can be {LONGEST_WAIT // clock.DAY} days at most")
+        return wait
 
     @property
     def is_proportion(self) -> bool:

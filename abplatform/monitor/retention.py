@@ -20,7 +20,7 @@ def apply_retention(database: Database, days: int, *, now: int) -> int:
         zone = shared_settings.time_zone(connection)
         runs = [run for all_runs in load_runs(connection).values() for run in all_runs if run.starts_at]
         open_runs = [run for run in runs if not final_results_of(connection, run)]
-    unfinished = [run for run in open_runs if _last_cutoff(run) > now - LATE_EVENTS_COME_WITHIN]
+    unfinished = [run for run in open_runs if _last_cutoff(run) + _wait(run) > now - LATE_EVENTS_COME_WITHIN]
     midnight = clock.day_around(min([now - days * clock.DAY, *map(_first_needed, unfinished)]), zone)[0]
     for run in open_runs:
         if _first_needed(run) < midnight:
@@ -33,6 +33,10 @@ def apply_retention(database: Database, days: int, *, now: int) -> int:
 
 def _first_needed(run: Run) -> int:
     return (run.starts_at or 0) - HISTORY
+
+
+def _wait(run: Run) -> int:
+    return max(metric.wait or 0 for metric in run.metrics.values())
 
 
 def _last_cutoff(run: Run) -> int:

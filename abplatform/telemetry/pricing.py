@@ -1,7 +1,7 @@
 """The price of a model call, from its tokens, at the date of the call."""
 
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -100,6 +100,19 @@ class PriceBook:
             by_time_of_day=len(starts) < len(conditions),
         )
 
+    @property
+    def own_changes(self) -> set[int]:
+        return {since for prices in self._own.values() for since, _ in prices}
+
+    def change(self, model: str, first: int, last: int) -> tuple[Rates, Rates] | None:
+        """A short call's rates just before one instant and from another on, if both are known and differ."""
+        steps = self.steps(model, None) if model else None
+        if steps is None or not any(first <= time <= last for time in steps.times):
+            return None
+        after = last + (first - 1 - last) % clock.DAY if steps.by_time_of_day else last
+        old, new = (self._rates(Event("", "", time, ""), model.lower()) for time in (first - 1, after))
+        return (old, new) if old and new and old != new else None
+
     def _rates(self, event: Event, model: str) -> Rates | None:
         for since, rates in self._own.get(model, ()):
             if since <= event.time:
@@ -110,6 +123,17 @@ class PriceBook:
             if call_size > threshold:
                 return rates
         return None
+
+
+@cache
+def catalogue_changes() -> list[int]:
+    """The instants at which any listed price changes."""
+    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices.types import StartDateConstraint
+
+    models = (model for provider in get_snapshot().providers for model in provider.models)
+    conditions = (p.constraint for model in models if isinstance(model.prices, list) for p in model.prices)
+    return sorted({clock.to_instant(c.start_date) for c in conditions if isinstance(c, StartDateConstraint)})
 
 
 def charges(

@@ -7,7 +7,7 @@ import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
-from abplatform.analysis.results import TrendPoint
+from abplatform.analysis.results import PriceChange, TrendPoint
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import Sample, boundary
@@ -41,7 +41,7 @@ def by_days_since_exposure(comparison: Comparison) -> list[TrendPoint]:
     if not plan.unit.is_whole_user or comparison.why_unknown(plan.primary):
         return []
     totals = snapshot.totals
-    age = (totals.day_ends_at - 1 - totals.exposed_at[totals.day_unit]) // clock.DAY
+    age = np.maximum(totals.day_ends_at - 1 - totals.exposed_at[totals.day_unit], 0) // clock.DAY
     points = []
     for days in map(int, np.unique(age)[:MAX_POINTS]):
         # Only those who were exposed long enough ago to have had such a day.
@@ -60,6 +60,13 @@ def enrolment(snapshot: Snapshot, variant: str) -> dict[date, int]:
     quarters = np.unique(snapshot.totals.exposed_at // clock.QUARTER_HOUR) * clock.QUARTER_HOUR
     ends = sorted({clock.day_around(int(quarter), zone)[1] for quarter in quarters})
     return {clock.to_datetime(end - 1, zone).date(): int(np.searchsorted(exposed_at, end)) for end in ends}
+
+
+def price_changes(snapshot: Snapshot) -> list[PriceChange]:
+    """Of the models that the run has used."""
+    totals, zone = snapshot.totals, snapshot.run.zone
+    changed = totals.prices.changed_models(set(totals.slices["models"].label("model").names))
+    return [PriceChange(at=clock.to_datetime(at, zone), models=models) for at, models in changed.items()]
 
 
 def _days(comparison: Comparison) -> Iterator[int]:

@@ -18,7 +18,9 @@ def triggered(
     everyone, run, variant = comparison.snapshot, comparison.run, comparison.variant
     snapshot = Snapshot(
         run,
-        load_totals(database, run, everyone.cutoff, metrics=(*metrics, *run.plan.margins), trigger=trigger),
+        load_totals(
+            database, run, everyone.cutoff, now=now, metrics=(*metrics, *run.plan.margins), trigger=trigger
+        ),
         everyone.cutoff,
         now=now,
     )

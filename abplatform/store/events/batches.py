@@ -53,7 +53,8 @@ class Batch:
             if isinstance(parsed, Event):
                 self.events[position] = parsed
             else:
-                self.exposures[position], self._hashed[position] = parsed, _hashed_ids(each, parsed)
+                self.exposures[position] = parsed._replace(stamped_by_server=assigned_here or None)
+                self._hashed[position] = _hashed_ids(each, parsed)
 
     def matches_hash(self, position: int, placed: Exposure, runs: Sequence[Run]) -> bool | None:
         """Whether the run's hash gives this unit this variant at full rollout. None where we cannot tell."""

@@ -14,9 +14,8 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.schema.events import events
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.chunks import in_chunks
-from abplatform.store.totals.event_columns import Coded, Floats
+from abplatform.store.totals.event_columns import Coded, Floats, examples, grouped
 from abplatform.store.totals.measures import Measure
-from abplatform.store.totals.rollups import examples, grouped
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.versions import all_users
 from abplatform.store.totals.windows import FOREVER, Window, WindowReader
@@ -80,10 +79,9 @@ def _by_group(connection: Connection, windows: list[Window], by: Grouping | None
     hours = m.MODEL_HOURS if by == "model" else m.ACTIVE_HOURS.stored("session" if by == "session" else "")
     # Within a day, sessions add up. Over days or models they must be told apart.
     labels = ("day", "grain", "in_session", *["session"] * (by != "day"), *["model"] * (by == "model"))
-    wanted = (*_SUMMED, hours, _SESSION_DAYS)
+    wanted = (*_SUMMED, hours, _SESSION_DAYS, m.USES)
     rows = WindowReader(connection, windows, wanted).sums(labels, wanted)
-    if by == "model":
-        rows = joined([rows], rows.amounts(m.USAGE_ROWS) > 0)
+    rows = joined([rows], rows.amounts(m.USAGE_ROWS if by == "model" else m.USES) > 0)
     columns = [Coded(rows.owner, [window.user for window in windows])] * (by in ("user", "session"))
     columns += [rows.label(by).distinct()] if by and by != "user" else []
     group = grouped(0 * rows.owner, *(each.codes for each in columns))

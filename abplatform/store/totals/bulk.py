@@ -11,26 +11,29 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection, select
 
 from abplatform import clock
+from abplatform.event_checks import MAX_CLOCK_LEAD
 from abplatform.store.db import shared_settings
 from abplatform.store.db.arrow_rows import Insertion
 from abplatform.store.db.dialects import all_rows, is_among
-from abplatform.store.db.schema.totals import changed_days, rollups
+from abplatform.store.db.schema.totals import changed_days, late_signals, rollups
+from abplatform.store.totals.attribution import anchors
 from abplatform.store.totals.changes import interrupt_refreshers, queue
 from abplatform.store.totals.event_columns import (
     Coded,
     EventColumns,
     Floats,
-    fields_for,
-    is_text,
+    examples,
+    grouped,
 )
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.own_measures import own_measures
+from abplatform.store.totals.raw_events import fields_for, is_text
 from abplatform.store.totals.rollup_rows import RollupRows, rollup_rows, store
-from abplatform.store.totals.rollups import examples, grouped
 
 
 class Bulk(NamedTuple):
     days: list[tuple[str, int]]
+    with_late_signals: set[tuple[str, int]]
     rows: RollupRows
     zone: tzinfo
     insertion: Insertion  # of the built-in rows
@@ -56,7 +59,7 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
         return
     # A day that has other events too must be read whole.
     users, starts = list({user for user, _ in bulk.days}), [day for _, day in bulk.days] or [0]
-    shared = set()
+    shared: set[tuple[str, int]] = set()
     for table, has_events in (
         (rollups, rollups.c.part == 0),
         (changed_days, changed_days.c.arrived_at.is_not(None)),
@@ -65,7 +68,13 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
             has_events, table.c.day.between(min(starts), max(starts))
         )
         shared |= set(all_rows(connection, found.where(is_among(connection, table.c.user, users))))
-    if shared := shared and shared.intersection(bulk.days):
+    # So must one that may share a signal with another day.
+    waiting = (
+        select(late_signals.c.user).where(late_signals.c.time >= min(starts) - MAX_CLOCK_LEAD).distinct()
+    )
+    if theirs := set(connection.scalars(waiting.where(is_among(connection, late_signals.c.user, users)))):
+        shared |= {day for day in bulk.days if day[0] in theirs}
+    if shared := bulk.with_late_signals | (shared and shared.intersection(bulk.days)):
         queue(connection, shared, arrived_at=now)
         store(connection, bulk.rows.without(shared), bulk.days, sequence, now)
     else:
@@ -88,7 +97,8 @@ def _roll_up(events: pa.Table, *, zone: tzinfo, own: list[Measure], is_sqlite: b
     columns = EventColumns(day, numbers, {name: _coded(events[name]) for name in names if is_text(name)})
     rows = rollup_rows(days, columns, own)
     built_in = pa.table({name: pa.array(values, from_pandas=True) for name, values in rows.built_in.items()})
-    return Bulk(days, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite))
+    late = {days[n] for n in day[anchors(columns).is_doubtful].tolist()}
+    return Bulk(days, late, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite))
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:

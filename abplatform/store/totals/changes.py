@@ -11,7 +11,14 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.events import events
 from abplatform.store.db.schema.runs import stored_results
-from abplatform.store.db.schema.totals import changed_days, own_rollups, rollup_state, rollups, user_days
+from abplatform.store.db.schema.totals import (
+    changed_days,
+    late_signals,
+    own_rollups,
+    rollup_state,
+    rollups,
+    user_days,
+)
 from abplatform.store.totals.versions import last_received
 
 _Moments = Iterable[tuple[str, int]]  # of a user and a time
@@ -49,7 +56,7 @@ def queue_everything(connection: Connection) -> None:
     """Delete all rollups, to have them computed afresh."""
     note_deletion(connection)
     shared_settings.write(connection, "last_arrival", str(last_received(connection)))
-    for table in (rollups, own_rollups, user_days, changed_days):
+    for table in (rollups, own_rollups, user_days, changed_days, late_signals):
         connection.execute(delete(table))
     quarters = select(events.c.user, events.c.time // clock.QUARTER_HOUR).distinct()
     for rows in connection.execute(quarters, execution_options={"yield_per": 100_000}).partitions():

@@ -1,16 +1,19 @@
 """Which units an analysis covers, and from when."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from abplatform import clock
+from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures
 from abplatform.store.totals.measures import FIRST_TIME
 from abplatform.store.totals.windows import FOREVER, Window, WindowReader
+from abplatform.text import clean_text, pseudonym
 from abplatform.units import UnitId
 
 HISTORY = 14 * clock.DAY
@@ -20,11 +23,13 @@ class Entry(NamedTuple):
     """A unit's first exposure."""
 
     time: int
+    counts_from: int  # which may be earlier, where clocks can differ
     variant: int = 0  # an index into the plan's variants
     attributes: str | None = None
     sender: int = 0  # the number of the key that sent it
     hash_agreement: int = 0  # 1 if its variant is the one that the hash gives, -1 if not, 0 if unknown
     in_two_variants: bool = False
+    stamped_by_server: bool = False
 
 
 Entries = dict[UnitId, Entry]
@@ -37,21 +42,72 @@ def exposed_users(connection: Connection, run: Run) -> list[str]:
 
 def first_exposures(connection: Connection, run: Run, users: Sequence[str], until: int) -> Entries:
     """A unit counts under the first variant that it was seen in."""
-    names = ("user", "session", "time", "variant", "attributes", "sender", "matches_hash")
+    names = (
+        "user",
+        "session",
+        "time",
+        "variant",
+        "attributes",
+        "sender",
+        "matches_hash",
+        "stamped_by_server",
+    )
     query = select(*(exposures.c[name] for name in names)).filter_by(experiment=run.key, run=run.number)
     rows = all_rows(
         connection, query.where(exposures.c.time < until, is_among(connection, exposures.c.user, users))
     )
     indices = {name: index for index, name in enumerate(run.plan.variants)}
     found: Entries = {}
-    for user, session, time, variant, attributes, sender, matches in sorted(rows):
+    looks_back = [run.plan.unit.looks_back(stamped_by_server=each) for each in (False, True)]
+    for user, session, time, variant, attributes, sender, matches, by_server in sorted(rows):
         if first := found.get(unit := UnitId(user, session)):
             found[unit] = first._replace(in_two_variants=True)
         else:
+            # Some clients stamp their events in whole seconds.
+            counts_from = time - time % clock.SECOND - looks_back[by_server or 0]
+            agreement = 0 if matches is None else 2 * matches - 1
             found[unit] = Entry(
-                time, indices[variant], attributes, sender or 0, 0 if matches is None else 2 * matches - 1
+                time,
+                counts_from,
+                indices[variant],
+                attributes,
+                sender or 0,
+                agreement,
+                False,
+                bool(by_server),
             )
     return found
+
+
+def without_excluded(run: Run, units: Entries) -> Entries:
+    """A session that began on a day that is left out goes whole. A user stays, with their other days."""
+    exclude = run.plan.exclude
+    if not (exclude or run.reads_from):
+        return units
+    users = {stored for typed in exclude.users for stored in (clean_text(typed), pseudonym(typed))}
+    days = {start for start, _ in excluded_days(run)}
+
+    def is_excluded(unit: UnitId, entry: Entry) -> bool:
+        if unit.user in users:
+            return True
+        if unit.session and (
+            entry.time < run.reads_from or clock.day_around(entry.time, run.zone)[0] in days
+        ):
+            return True
+        known = json.loads(entry.attributes or "{}") if exclude.where else {}
+        known = {ATTRIBUTE_PREFIX + name: value for name, value in known.items()} | known | unit._asdict()
+        return bool(exclude.where) and all(
+            known.get(name) in values for name, values in exclude.where.items()
+        )
+
+    return {unit: entry for unit, entry in units.items() if not is_excluded(unit, entry)}
+
+
+def excluded_days(run: Run) -> list[tuple[int, int]]:
+    """The start and the end of each."""
+    return sorted(
+        {clock.day_around(clock.to_instant(day, run.zone), run.zone) for day in run.plan.exclude.days}
+    )
 
 
 def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
@@ -60,7 +116,10 @@ def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
 
 
 def first_events(connection: Connection, run: Run, users: Sequence[str], until: int) -> Entries:
-    """As if every unit had been exposed to the control at its first event in the run. For planning."""
+    """As if every unit had been exposed to the control at its first event in the run. For planning.
+
+    Nothing lies between the run's start and that, and counting from a midnight cuts no day.
+    """
     reader = WindowReader(
         connection, [Window(user, "", run.starts_at or 0, until) for user in users], [FIRST_TIME]
     )
@@ -70,7 +129,7 @@ def first_events(connection: Connection, run: Run, users: Sequence[str], until: 
         firsts.owner.tolist(), firsts.labels.decoded(), firsts.amounts(FIRST_TIME).tolist(), strict=True
     )
     return {
-        UnitId(users[n], "".join(session)): Entry(int(time))
+        UnitId(users[n], "".join(session)): Entry(int(time), run.starts_at or int(time))
         for n, session, time in rows
         if whole or session[0]
     }
@@ -80,7 +139,9 @@ def first_triggers(connection: Connection, run: Run, exposed: Entries, trigger: 
     """The units that sent this signal once exposed, each from the first time that it did."""
     query = select(events.c.time, events.c.user, events.c.session).where(
         is_among(connection, events.c.user, list({unit.user for unit in exposed})),
-        events.c.time.between(min((entry.time for entry in exposed.values()), default=until), until - 1),
+        events.c.time.between(
+            min((entry.counts_from for entry in exposed.values()), default=until), until - 1
+        ),
         events.c.type == "signal",
         events.c.name == trigger,
         events.c.value > 0,
@@ -88,6 +149,6 @@ def first_triggers(connection: Connection, run: Run, exposed: Entries, trigger: 
     found: Entries = {}
     for time, user, session in all_rows(connection, query.order_by(events.c.time)):
         entry = exposed.get(unit := run.plan.unit.id_of(user, session))
-        if entry and time >= entry.time and unit not in found:
-            found[unit] = entry._replace(time=time)
+        if entry and time >= entry.counts_from and unit not in found:
+            found[unit] = entry._replace(time=time, counts_from=time)
     return found

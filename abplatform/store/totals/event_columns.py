@@ -1,38 +1,22 @@
-"""Raw events as columns, and which of them a measure counts."""
+"""Events as columns, and which of them a measure counts."""
 
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Connection, Executable, Integer, Text, and_, select
 
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.events import OUTCOME_SIGNAL
-from abplatform.store.db.dialects import Columns, all_rows, rows_parameter, rows_source
-from abplatform.store.db.schema.columns import Label
-from abplatform.store.db.schema.events import events
-from abplatform.store.totals.measures import TOKEN_KINDS, TOKENS, Measure
+from abplatform.store.totals.measures import Measure, Where
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]  # with NaN for null. They hold times exactly
 Mask = NDArray[np.bool_]
 
 LABELS = ("session", "client", "surface", "client_version", "model")
-_USUAL_FIELDS = (
-    *(*LABELS, "time", "type", "name", "kind", "ok", "duration_ms", "value", "grain"),
-    *(*TOKENS, "credits", "priced_credits", *(f"{kind}_share" for kind in TOKEN_KINDS)),
-)
-_DAY_COLUMNS: Columns = {"n": Integer(), "user": Label, "starts_at": BigInteger(), "ends_at": BigInteger()}
-
-
-class UserDay(NamedTuple):
-    user: str
-    starts_at: int
-    ends_at: int
 
 
 class Coded(NamedTuple):
@@ -50,6 +34,9 @@ class Coded(NamedTuple):
         codes, names = coded(self.names)
         return Coded(codes[self.codes], names)
 
+    def take(self, rows: Ints | Mask) -> "Coded":
+        return Coded(self.codes[rows], self.names)
+
     def decoded(self) -> list[Any]:
         return [self.names[code] for code in self.codes.tolist()]
 
@@ -59,6 +46,27 @@ def coded(values: Sequence[Hashable]) -> Coded:
     return Coded(np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), list(codes))
 
 
+def grouped(*columns: Ints) -> Ints:
+    """Number the distinct combinations, in order of the first column."""
+    key = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        if (int(key.max(initial=0)) + 1) * (size := int(column.max(initial=0)) + 1) >= 2**63:
+            key = grouped(key)
+        key = key * size + column
+    # Events come nearly in order, which a stable sort is quick at.
+    order = np.argsort(key, kind="stable")
+    ordered = key[order]
+    key[order] = np.cumsum(np.diff(ordered, prepend=ordered[:1]) != 0)
+    return key
+
+
+def examples(group: Ints) -> Ints:
+    """The place of one member of each group."""
+    found = np.zeros(group.max(initial=-1) + 1, dtype=np.int64)
+    found[group] = np.arange(len(group))
+    return found
+
+
 @dataclass
 class EventColumns:
     """A column that is left out is null. Texts are None where they are null."""
@@ -66,13 +74,17 @@ class EventColumns:
     day: Ints  # the number of each event's user-day
     numbers: dict[str, Floats]
     texts: dict[str, Coded]
-    _masks: dict[tuple[str, tuple[str, ...]], Mask] = field(default_factory=dict)
+    _masks: dict[tuple[str, tuple[str, ...]], Mask] = field(default_factory=dict, init=False)
 
-    def only(self, kept: Mask) -> "EventColumns":
-        texts = {name: Coded(codes[kept], names) for name, (codes, names) in self.texts.items()}
+    def only(self, kept: Ints | Mask) -> "EventColumns":
+        texts = {name: column.take(kept) for name, column in self.texts.items()}
         return EventColumns(self.day[kept], {name: v[kept] for name, v in self.numbers.items()}, texts)
 
     def text(self, name: str) -> Coded:
+        if name.startswith(ATTRIBUTE_PREFIX):
+            codes, documents = self.text("attributes")
+            key = name.removeprefix(ATTRIBUTE_PREFIX)
+            return Coded(codes, [json.loads(each or "{}").get(key) for each in documents]).distinct()
         return self.texts.get(name) or Coded(np.zeros_like(self.day), [None])
 
     def number(self, name: str) -> Floats:
@@ -87,36 +99,39 @@ class EventColumns:
         if name == "seconds":
             return self._stored("duration_ms") / 1000
         if name == "outcome":
-            is_signal = self.matches("type", ("signal",)) & self.matches("name", (OUTCOME_SIGNAL,))
-            of_tasks = np.where(self.matches("type", ("task",)), self._stored("ok"), np.nan)
+            is_signal = self.is_a("signal") & self.matches("name", (OUTCOME_SIGNAL,))
+            of_tasks = np.where(self.is_a("task"), self._stored("ok"), np.nan)
             return np.where(is_signal, self._stored("value") > 0, of_tasks)
         return self._stored(name)
 
+    def is_a(self, kind: str) -> Mask:
+        return self.matches("type", (kind,))
+
     def counted_by(self, measure: Measure) -> Mask:
-        counted = np.ones(len(self.day), dtype=bool)
-        for name, values in measure.where:
-            counted &= self.matches(name, values)
+        counted = self.passing(measure.where)
         if measure.field not in ("", "events"):
             counted &= ~np.isnan(self.number(measure.field))
-        if measure.operation in ("user_days", "active_hours"):
-            counted &= self._stored("grain") <= measure.coarsest_grain
+        if measure.is_shared:
+            counted &= ~self.is_a("signal") & (self._stored("grain") <= measure.coarsest_grain)
             counted &= ~self.text("session").among([None]) if measure.in_sessions_only else True
         elif measure.operation == "model_calls":  # an attempt that failed with nothing used is no call
             used = [~np.isnan(self._stored(name)) for name in ("credits", "input_tokens", "output_tokens")]
-            counted &= self.matches("type", ("model_call",)) & np.any(
-                [self._stored("ok") != 0, *used], axis=0
-            )
+            counted &= self.is_a("model_call") & np.any([self._stored("ok") != 0, *used], axis=0)
+        elif measure.can_come_late and "lag" in self.numbers:
+            wait = measure.wait or np.finfo(float).max
+            stands = (self.numbers["lag"] <= wait) & (self.numbers["replaced_at_lag"] > wait)
+            counted &= stands if measure.is_of_outcomes else stands | ~self.is_a("signal")
         return counted
+
+    def passing(self, where: Where) -> Mask:
+        passes = np.ones(len(self.day), dtype=bool)
+        for name, values in where:
+            passes &= self.matches(name, values)
+        return passes
 
     def matches(self, name: str, values: tuple[str, ...]) -> Mask:
         if (name, values) not in self._masks:
-            if name.startswith(ATTRIBUTE_PREFIX):
-                codes, documents = self.text("attributes")
-                found = [
-                    json.loads(each or "{}").get(name.removeprefix(ATTRIBUTE_PREFIX)) for each in documents
-                ]
-                mask = Coded(codes, found).among(values)
-            elif name in ("ok", "outcome", "priced", "value"):
+            if name in ("ok", "outcome", "priced", "value"):
                 wanted = [float(value if name == "value" else value == "true") for value in values]
                 mask = np.isin(self.number(name), wanted)
             else:
@@ -126,34 +141,3 @@ class EventColumns:
 
     def _stored(self, name: str) -> Floats:
         return self.numbers[name] if name in self.numbers else np.broadcast_to(np.nan, len(self.day))
-
-
-def fields_for(measures: Iterable[Measure]) -> tuple[str, ...]:
-    named = (name.partition(".")[0] for each in measures for name in (each.field, *dict(each.where)))
-    return tuple(dict.fromkeys((*_USUAL_FIELDS, *(name for name in named if name in events.c))))
-
-
-def is_text(name: str) -> bool:
-    return isinstance(events.c[name].type, Text)
-
-
-def read_events(connection: Connection, days: Sequence[UserDay], measures: Iterable[Measure]) -> EventColumns:
-    names = fields_for(measures)
-    asked = rows_parameter(connection, _DAY_COLUMNS, [(n, *day) for n, day in enumerate(days)])
-    rows = all_rows(connection, _query(connection.dialect.name, names), asked) if days else []
-    day, *values = zip(*rows, strict=True) if rows else [()] * (len(names) + 1)
-    filled = {name: each for name, each in zip(names, values, strict=True) if each.count(None) < len(each)}
-    return EventColumns(
-        np.array(day, dtype=np.int64),
-        {name: np.array(each, dtype=float) for name, each in filled.items() if not is_text(name)},
-        {name: coded(each) for name, each in filled.items() if is_text(name)},
-    )
-
-
-@cache
-def _query(dialect: str, names: tuple[str, ...]) -> Executable:
-    day = rows_source(dialect, _DAY_COLUMNS)
-    inside = and_(
-        events.c.user == day.c.user, events.c.time >= day.c.starts_at, events.c.time < day.c.ends_at
-    )
-    return select(day.c.n, *(events.c[name] for name in names)).join_from(day, events, inside)

@@ -20,6 +20,7 @@ from abplatform.store.totals import versions
 from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.entries import Entry, exposed_users
 from abplatform.store.totals.event_columns import Coded, Ints, Mask
+from abplatform.store.totals.measures import USES
 from abplatform.store.totals.ratios import ratio_of
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.unit_slices import Known, Reading, SliceReader
@@ -77,10 +78,14 @@ class HeldTotals:
     def _read(self, connection: Connection, database: Database, earliest: dict[str, int]) -> None:
         """Each user has changed from that day on. Most changes are recent, so older days are kept."""
         yesterday = clock.day_around(clock.now() - clock.DAY, self.reader.run.zone)[0]
+        reach = self.reader.run.plan.unit.looks_back(stamped_by_server=False)
+        histories = {
+            u: time for u, day in earliest.items() if day - reach >= (time := self._exposed_at.get(u, 0))
+        }
         known = Known(
             yesterday,
-            {user for user, day in earliest.items() if day >= yesterday == self._recent_from.get(user)},
-            {user: time for user, day in earliest.items() if day >= (time := self._exposed_at.get(user, 0))},
+            {u for u in histories if earliest[u] >= yesterday == self._recent_from.get(u)},
+            histories,
         )
         users = sorted(earliest)
         # The kill switch has a thread for each run already.
@@ -118,7 +123,12 @@ class HeldTotals:
             self._marked(known.older_days),
             self._entries["user"],
         )
-        _replace(self._of_units, of_units, is_read[user], keeps_older[user])
+        _replace(
+            self._of_units,
+            of_units,
+            is_read[user],
+            keeps_older[user] & (self._entries["time"] < known.recent_from),
+        )
         _replace(self._of_users, of_users, is_read, keeps_older)
         _replace(self._of_users, of_histories, self._marked(with_history), keeps_older)
         self._entries["variant"][is_read[user]] = _GONE
@@ -139,7 +149,12 @@ class HeldTotals:
             self._entries[numbers] = rows
 
     def totals(self, connection: Connection, database: Database) -> Totals:
-        is_covered = self._entries["variant"][self._order] != _GONE
+        is_covered = self._entries["variant"] != _GONE
+        if excluded := self._of_units.get("excluded"):  # a unit that has nothing but such events goes too
+            is_covered[excluded.owner] &= (
+                self._of_units["outcome"].total(USES, len(is_covered))[excluded.owner] > 0
+            )
+        is_covered = is_covered[self._order]
         order, run = self._order[is_covered], self.reader.run
         found = {name: self._entries[name][order] for name in _ENTRY.names or ()}
         user, slices = np.cumsum(np.diff(found["user"], prepend=-1) != 0) - 1, dict[str, Slices]()
@@ -147,14 +162,18 @@ class HeldTotals:
             (self._of_units, len(self._entries), order, np.arange(len(order))),
             (self._of_users, len(self._user_numbers), found["user"], user),
         ):
-            place = np.full(count, len(order), dtype=np.int32)  # past all, for a user who has no unit
+            place = np.full(count, len(order), dtype=np.int32)  # past all, for one that is not covered
             place[numbers] = places
-            slices |= {name: replace(rows, owner=place.take(rows.owner)) for name, rows in held.items()}
+            for name, rows in held.items():
+                slices[name] = rows = replace(rows, owner=place.take(rows.owner))
+                if rows.owner.max(initial=-1) == len(order):
+                    slices[name] = joined([rows], rows.owner < len(order))
         clients = [cache(slices[name].clients_with) for name in ("outcome", "history")]
         return Totals(
             units=self._in_order if is_covered.all() else list(compress(self._in_order, is_covered.tolist())),
             user=user,
             exposed_at=found["time"],
+            counts_from=found["counts_from"],
             variant=found["variant"],
             attributes=found["attributes"],
             sender=found["sender"],
@@ -163,6 +182,7 @@ class HeldTotals:
             slices=slices,
             scope=self.reader.scope,
             ratios={name: ratio_of(run.metrics[name], *clients) for name in self.reader.metrics},
+            prices=self.reader.prices,
             strays=unknown_variant_rejections(connection, run),
             key_names=key_names(connection),
             last_received=versions.last_received(connection),

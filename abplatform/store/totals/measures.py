@@ -1,5 +1,6 @@
 """Measures: the totals that metrics are made of, and the rollup columns that hold the built-in ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from abplatform.config.metric import Metric, NamedTotal, Total, spelled_out
@@ -7,23 +8,51 @@ from abplatform.events import OUTCOME_SIGNAL, Grain
 
 SLOTS_PER_HOUR = 12
 TOKEN_KINDS = ("fresh_input", "cache_read", "cache_write", "output")
+SCOPES = ("session", "surface", "client")  # within which days and slots are also counted apart
+
+Where = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @dataclass(frozen=True)
 class Measure:
     operation: str  # sum, count, wall, first_time, last_time, or a named total
     field: str = ""
-    where: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    where: Where = ()
     coarsest_grain: Grain = Grain.DAILY
     in_sessions_only: bool = False
     without_clients: tuple[str, ...] = ()
-    scope: str = ""  # counts days or slots apart for each session or model, and not once for the user
+    scope: str = ""  # counts days or slots apart for each value of a label, and not once for the user
+    wait: int = 0  # only work of this age counts, with the signals that came within this time
+
+    @property
+    def is_shared(self) -> bool:
+        """Several rollups can have a part in one day or slot."""
+        return self.operation in ("user_days", "active_hours")
+
+    @property
+    def is_counted_by_reader(self) -> bool:
+        """Sessions and users span days, so no rollup holds them."""
+        return self.operation in ("sessions", "users")
+
+    @property
+    def is_of_outcomes(self) -> bool:
+        return self.field == "outcome" or "outcome" in dict(self.where)
+
+    @property
+    def can_come_late(self) -> bool:
+        of_signals = "signal" in dict(self.where).get("type", ("signal",))
+        is_of_calls = self.field.endswith(("credits", "tokens", "_call", "_tool"))
+        return self.operation in ("sum", "count", "wall") and (
+            self.is_of_outcomes or (of_signals and not is_of_calls)
+        )
 
     def stored(self, scope: str = "") -> "Measure":
         """What rollups hold for it. A filter on their labels is left for the reader to apply."""
-        if self.operation in ("user_days", "active_hours"):
-            return replace(self, scope=scope or self.scope)
-        return Measure(self.operation, self.field, self.where)
+        if self.is_shared:
+            return replace(self, scope=scope or self.scope, wait=0)
+        return Measure(
+            self.operation, self.field, self.where, wait=self.wait and self.wait * self.can_come_late
+        )
 
 
 def measure(operation: str, field: str = "", **where: str | tuple[str, ...]) -> Measure:
@@ -50,7 +79,11 @@ LAST_USAGE_TIME = measure("last_time", type="model_call")
 DAYS, USAGE_DAYS = Measure("user_days"), measure("user_days", type="model_call")
 ACTIVE_HOURS = Measure("active_hours", coarsest_grain=Grain.TIMED)
 MODEL_HOURS = replace(ACTIVE_HOURS, where=USAGE_ROWS.where, scope="model")
-SESSIONS, UNITS = Measure("sessions"), Measure("users")  # counted by the reader, since they span days
+SESSIONS, UNITS = Measure("sessions"), Measure("users")
+USES = measure("count", "events", type=("model_call", "tool_call", "task"))  # a signal is no use of an agent
+TASKS_WITHOUT_CALL, FIRST_TOOLS, FIRST_TOOLS_WITHOUT_CALL = (
+    Measure("count", mark) for mark in ("task_without_call", "first_tool", "first_tool_without_call")
+)
 
 _RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
@@ -90,10 +123,15 @@ COLUMNS: dict[Measure, str] = {
     DAYS: "days",
     USAGE_DAYS: "usage_days",
     ACTIVE_HOURS: "slots",
-    DAYS.stored("session"): "session_days",
+    **{DAYS.stored(scope): f"{scope}_days" for scope in SCOPES},
+    **{ACTIVE_HOURS.stored(scope): f"{scope}_slots" for scope in SCOPES},
     USAGE_DAYS.stored("session"): "session_usage_days",
-    ACTIVE_HOURS.stored("session"): "session_slots",
     MODEL_HOURS: "model_slots",
+    USES: "uses",
+    measure("sum", "value", type="signal", name="interrupt"): "interrupts",
+    TASKS_WITHOUT_CALL: "tasks_without_call",
+    FIRST_TOOLS: "first_tools",
+    FIRST_TOOLS_WITHOUT_CALL: "first_tools_without_call",
 }
 
 
@@ -106,11 +144,16 @@ def measures_of(metric: Metric) -> tuple[Measure, Measure]:
     grain = Grain.TIMED if "active_hours" in operations else grain
     numerator, denominator = (
         each
-        if each in (SESSIONS, UNITS)
+        if each.is_counted_by_reader
         else replace(each, coarsest_grain=grain, in_sessions_only=SESSIONS in pair)
         for each in pair
     )
-    return numerator, denominator
+    return replace(numerator, wait=metric.wait or 0), replace(denominator, wait=metric.wait or 0)
+
+
+def matching(filters: Mapping[str, tuple[str, ...]]) -> Measure:
+    """Counts events, as no built-in measure does."""
+    return Measure("count", "time", tuple(sorted(filters.items())))
 
 
 def _measure(term: NamedTotal | Total) -> Measure:

@@ -7,11 +7,12 @@ from hashlib import blake2b
 
 from sqlalchemy import Connection, delete, select, update
 
+from abplatform.config.exclusion import Exclusion
 from abplatform.config.metric import METRICS, Metric
 from abplatform.store.db import shared_settings
 from abplatform.store.db.schema.runs import final_results, runs
 from abplatform.store.db.schema.totals import own_rollups, rollup_state
-from abplatform.store.totals.measures import COLUMNS, SESSIONS, UNITS, Measure
+from abplatform.store.totals.measures import COLUMNS, SCOPES, Measure, matching
 from abplatform.store.totals.ratios import measures_needed
 
 Progress = dict[int, str | None]  # by a measure's number: the last user done, or None once all are
@@ -25,8 +26,9 @@ def number_of(measure: Measure) -> int:
 def own_measures(connection: Connection) -> list[Measure]:
     """Those of the metrics file, and of each run that can still be analysed."""
     is_final = select(final_results).filter_by(experiment=runs.c.experiment, run=runs.c.run).exists()
-    documents = connection.scalars(select(runs.c.own_metrics).where(~is_final).distinct()).all()
-    found = (_own(each) for each in (shared_settings.read(connection, "metrics", "{}"), *documents))
+    open_runs = connection.execute(select(runs.c.own_metrics, runs.c.plan).where(~is_final)).all()
+    found = [_own(shared_settings.read(connection, "metrics", "{}"))]
+    found += [each for metrics, plan in open_runs for each in (_own(metrics), _excluded(plan))]
     return sorted(set().union(*found), key=number_of)
 
 
@@ -56,6 +58,14 @@ def unfinished(measures: Iterable[Measure], done: Progress) -> list[Measure]:
 def _own(document: str) -> frozenset[Measure]:
     metrics: dict[str, Metric] = METRICS.validate_json(document)
     needed = (each for metric in metrics.values() for each in measures_needed(metric))
-    return frozenset(
-        {each.stored(scope) for each in needed for scope in ("", "session")} - {*COLUMNS, SESSIONS, UNITS}
-    )
+    stored = {
+        each.stored(scope) for each in needed if not each.is_counted_by_reader for scope in ("", *SCOPES)
+    }
+    return frozenset(stored - {*COLUMNS})
+
+
+@lru_cache(maxsize=1024)
+def _excluded(plan: str) -> frozenset[Measure]:
+    """It shows which days have an event that is excluded."""
+    where = Exclusion.model_validate(json.loads(plan).get("exclude", {})).where
+    return frozenset([matching(where)] if where else ())

@@ -1,21 +1,20 @@
-"""Work off the queue of changed user-days. Readers never depend on it: it only spares them raw events."""
+"""Work off the queue of changed user-days. That spares readers raw events, and moves late signals."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import BigInteger, Connection, select, update
 
-from abplatform import clock
 from abplatform.errors import UnavailableError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import Columns, all_rows, delete_rows
 from abplatform.store.db.schema.columns import Label
 from abplatform.store.db.schema.totals import changed_days, own_rollups, rollup_state, rollups, user_days
-from abplatform.store.totals.event_columns import UserDay, read_events
+from abplatform.store.totals.late_signals import find_moves
 from abplatform.store.totals.own_measures import (
     number_of,
     own_measures,
@@ -23,6 +22,7 @@ from abplatform.store.totals.own_measures import (
     save_progress,
     unfinished,
 )
+from abplatform.store.totals.raw_events import read_events, whole_days
 from abplatform.store.totals.rollup_rows import rollup_rows, store, store_own
 
 CHUNK_DAYS = 4000
@@ -32,6 +32,13 @@ LOST_RACES = 3
 _Write = Callable[[Connection, int], None]  # given the sequence number of its turn
 _DAY: Columns = {"user": Label, "day": BigInteger()}
 _refreshing: WeakKeyDictionary[Database, threading.Lock] = WeakKeyDictionary()
+
+
+class _Queued(NamedTuple):
+    user: str
+    day: int
+    stamp: int
+    arrived_at: int | None
 
 
 def refresh(database: Database, *, whole: bool = True) -> None:
@@ -65,30 +72,28 @@ def _write_in_turn(database: Database, sequence: int, write: _Write) -> bool:
 
 def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
     limit = 4 * CHUNK_DAYS
-    queued = all_rows(connection, select(changed_days).order_by(*changed_days.primary_key).limit(limit))
-    if not queued:
+    query = select(changed_days).order_by(*changed_days.primary_key).limit(limit)
+    if not (queued := list(map(_Queued._make, all_rows(connection, query)))):
         return None, True
-    with_events = sorted({(user, day) for user, day, _, arrived_at in queued if arrived_at is not None})
+    with_events = sorted({(row.user, row.day) for row in queued if row.arrived_at is not None})
     is_finished = len(queued) < limit and len(with_events) <= CHUNK_DAYS
     if len(with_events) > CHUNK_DAYS:
         with_events = with_events[:CHUNK_DAYS]
-        queued = [row for row in queued if row[:2] <= with_events[-1]]
-    days, own = _whole_days(connection, with_events), own_measures(connection)
-    rows = rollup_rows(days, read_events(connection, days, own), own)
+        queued = [row for row in queued if (row.user, row.day) <= with_events[-1]]
+    zone, own = shared_settings.time_zone(connection), own_measures(connection)
+    events = read_events(connection, days := whole_days(with_events, zone), own)
+    rows, moves = rollup_rows(days, events, own), find_moves(connection, days, events, zone)
 
     def write(connection: Connection, sequence: int) -> None:
         for table in (rollups, own_rollups):
             delete_rows(connection, table, _DAY, with_events)
-        store(
-            connection,
-            rows,
-            sorted({row[:2] for row in queued}),
-            sequence,
-            max(row[3] or 0 for row in queued),
-        )
-        delete_rows(connection, changed_days, _DAY | {"stamp": BigInteger()}, [row[:3] for row in queued])
+        arrived_at = max(row.arrived_at or 0 for row in queued)
+        store(connection, rows, sorted({(row.user, row.day) for row in queued}), sequence, arrived_at)
+        done = [(row.user, row.day, row.stamp) for row in queued]
+        delete_rows(connection, changed_days, _DAY | {"stamp": BigInteger()}, done)
+        moves.store(connection)
 
-    return write, is_finished
+    return write, is_finished and not moves.days
 
 
 def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
@@ -99,7 +104,7 @@ def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
     later = select(user_days.c.user, user_days.c.day).where(user_days.c.user > after)
     last = connection.scalar(later.order_by(user_days.c.user).offset(CHUNK_DAYS).limit(1))
     pairs = all_rows(connection, later if last is None else later.where(user_days.c.user <= last))
-    days, numbers = _whole_days(connection, pairs), list(map(number_of, new))
+    days, numbers = whole_days(pairs, shared_settings.time_zone(connection)), list(map(number_of, new))
     rows = rollup_rows(days, read_events(connection, days, new), new, built_in=False)
 
     def write(connection: Connection, _: int) -> None:
@@ -108,8 +113,3 @@ def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
         save_progress(connection, done | dict.fromkeys(numbers, last))
 
     return write, last is None
-
-
-def _whole_days(connection: Connection, days: Sequence[tuple[Any, ...]]) -> list[UserDay]:
-    zone = shared_settings.time_zone(connection)
-    return [UserDay(user, *clock.day_around(day, zone)) for user, day in days]

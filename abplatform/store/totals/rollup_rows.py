@@ -11,8 +11,10 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.dialects import insert_new, write_rows
 from abplatform.store.db.schema.totals import own_rollups, rollups, user_days
 from abplatform.store.totals import own_measures
-from abplatform.store.totals.event_columns import EventColumns, UserDay
+from abplatform.store.totals.attribution import attributed
+from abplatform.store.totals.event_columns import EventColumns
 from abplatform.store.totals.measures import COLUMNS, FIRST_TIME, Measure
+from abplatform.store.totals.raw_events import UserDay
 from abplatform.store.totals.rollups import roll_up
 
 Columns = dict[str, NDArray[Any]]
@@ -38,7 +40,7 @@ def rollup_rows(
     *,
     built_in: bool = True,
 ) -> RollupRows:
-    found = roll_up(events, [*(COLUMNS if built_in else [FIRST_TIME]), *own])
+    found = roll_up(attributed(events), [*(COLUMNS if built_in else [FIRST_TIME]), *own])
     keys: Columns = {
         "user": np.array([day[0] for day in days], object)[found.day],
         "day": np.array([day[1] for day in days], np.int64)[found.day],

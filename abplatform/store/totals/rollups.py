@@ -6,13 +6,14 @@ what several rows share is given to the one with the latest event. So the rows a
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from abplatform import clock
-from abplatform.store.totals.event_columns import LABELS, Coded, EventColumns, Floats, Ints
+from abplatform.store.totals.event_columns import LABELS, Coded, EventColumns, Floats, Ints, examples, grouped
 from abplatform.store.totals.measures import SLOTS_PER_HOUR, Measure, measure
 
 SLOT = clock.HOUR // SLOTS_PER_HOUR
@@ -28,11 +29,13 @@ class Rollups(NamedTuple):
 
 
 def roll_up(events: EventColumns, measures: Iterable[Measure]) -> Rollups:
+    """Of events that are `attributed`."""
     labels = {name: events.text(name) for name in LABELS}
+    labels["client"] = events.texts.get("reporting_client", labels["client"])
     labels["grain"] = Coded(np.nan_to_num(events.number("grain")).astype(np.int64), range(3))
     context = grouped(events.day, *(each.codes for name, each in labels.items() if name != "model"))
     # What is no model call joins the row of one, or most sessions would need a row more.
-    is_call, (models, model_names) = events.matches("type", ("model_call",)), labels["model"]
+    is_call, (models, model_names) = events.is_a("model_call"), labels["model"]
     model_names = [*model_names, None]
     any_model = np.full(context.max(initial=0) + 1, len(model_names) - 1)
     any_model[context[is_call]] = models[is_call]
@@ -41,9 +44,17 @@ def roll_up(events: EventColumns, measures: Iterable[Measure]) -> Rollups:
     count = len(example := examples(row))
 
     groups = {"": events.day}
-    values = {}
+    # Most users keep to one surface and client in a day, and their days and slots need no second count.
+    same = {
+        name
+        for name in ("surface", "client")
+        if _is_same_all_day(events.day[example], labels[name].codes[example])
+    }
+    values: dict[Measure, Floats] = {}
     for each in measures:
-        if len(counted := np.flatnonzero(events.counted_by(each))):
+        if each.scope in same and (whole := replace(each, scope="")) in values:
+            values[each] = values[whole]
+        elif len(counted := np.flatnonzero(events.counted_by(each))):
             if each.scope not in groups:
                 groups[each.scope] = grouped(events.day, labels[each.scope].codes)
             values[each] = _totals(events, each, counted, row[counted], count, groups[each.scope])
@@ -58,25 +69,8 @@ def roll_up(events: EventColumns, measures: Iterable[Measure]) -> Rollups:
     )
 
 
-def grouped(*columns: Ints) -> Ints:
-    """Number the distinct combinations, in order of the first column."""
-    key = np.zeros_like(columns[0])
-    for column in columns:
-        if (int(key.max(initial=0)) + 1) * (size := int(column.max(initial=0)) + 1) >= 2**63:
-            key = grouped(key)
-        key = key * size + column
-    # Events come nearly in order, which a stable sort is quick at.
-    order = np.argsort(key, kind="stable")
-    ordered = key[order]
-    key[order] = np.cumsum(np.diff(ordered, prepend=ordered[:1]) != 0)
-    return key
-
-
-def examples(group: Ints) -> Ints:
-    """The place of one member of each group."""
-    found = np.zeros(group.max(initial=-1) + 1, dtype=np.int64)
-    found[group] = np.arange(len(group))
-    return found
+def _is_same_all_day(day: Ints, codes: Ints) -> bool:
+    return not np.any((np.diff(day) == 0) & (np.diff(codes) != 0))
 
 
 def _totals(events: EventColumns, what: Measure, counted: Ints, row: Ints, count: int, group: Ints) -> Floats:
@@ -91,7 +85,7 @@ def _totals(events: EventColumns, what: Measure, counted: Ints, row: Ints, count
         amounts = events.number(what.field)[counted]
     elif what.operation == "wall":
         amounts = _covered_seconds(events, counted)
-    elif what.operation in ("user_days", "active_hours"):
+    elif what.is_shared:
         shared, time = group[counted], events.number("time")[counted]
         if what.operation == "active_hours":
             shared = grouped(shared, time.astype(np.int64) // SLOT % SLOTS_IN_ANY_DAY)

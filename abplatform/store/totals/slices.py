@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from abplatform.store.totals.event_columns import Coded, Floats, Mask, coded
+from abplatform.store.totals.event_columns import Coded, Floats, Mask, coded, examples, grouped
 from abplatform.store.totals.measures import SLOTS_PER_HOUR, Measure
-from abplatform.store.totals.rollups import examples, grouped
 
 FILTER_LABELS = ("client", "grain", "in_session")  # all that a measure can be narrowed by
 _EXTREMES = {"first_time": np.fmin, "last_time": np.fmax}
@@ -47,8 +46,9 @@ class Slices:
         amounts = self.amounts(measure, scope)
         if (extreme := _EXTREMES.get(measure.operation)) is None:
             return np.bincount(self.owner, amounts, owners).astype(float, copy=False)
-        extreme.at(times := np.full(max(owners, self.owner.max(initial=0) + 1), np.nan), self.owner, amounts)
-        return np.nan_to_num(times[:owners])
+        known = np.flatnonzero(amounts)
+        extreme.at(times := np.full(owners, np.nan), self.owner[known], amounts[known])
+        return np.where(np.isnan(times), 0.0, times)
 
     def clients_with(self, measure: Measure) -> set[str]:
         """The clients of the events that count for a measure."""
@@ -56,6 +56,13 @@ class Slices:
             return set()
         codes, clients = self.label("client")
         return {clients[code] for code in np.flatnonzero(np.bincount(codes[~np.isnan(values)])).tolist()}
+
+    def narrowed(self, by: tuple[str, ...], measures: Collection[Measure]) -> "Slices":
+        """The same rows, with fewer labels and measures."""
+        places = [self.by.index(name) for name in by]
+        names = [tuple(each[place] for place in places) for each in self.labels.names]
+        values = {each: amounts for each, amounts in self.values.items() if each in measures}
+        return Slices(by, self.owner, Coded(self.labels.codes, names).distinct(), values)
 
     def compact(self) -> "Slices":
         """In half the memory, wherever that changes no value."""
@@ -82,11 +89,6 @@ class Slices:
         return Slices(
             self.by, self.owner[example], Coded(self.labels.codes[example], self.labels.names), values
         )
-
-
-def unlabelled(slices: Slices, measures: Collection[Measure]) -> Slices:
-    values = {each: amounts for each, amounts in slices.values.items() if each in measures}
-    return Slices((), slices.owner, Coded(np.zeros_like(slices.owner), [()]), values)
 
 
 def joined(parts: Sequence[Slices], first_kept: Mask | None = None) -> Slices:

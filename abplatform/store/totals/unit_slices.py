@@ -1,8 +1,9 @@
 """Read all that an analysis needs about some users' units, as named slices."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,28 +13,37 @@ from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.store.totals import entries
 from abplatform.store.totals import measures as m
+from abplatform.store.totals.entries import Entries, Entry
 from abplatform.store.totals.event_columns import Coded
+from abplatform.store.totals.latest_prices import LatestPrices, is_cost, parts_of
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.ratios import measures_needed
-from abplatform.store.totals.slices import FILTER_LABELS, Slices
-from abplatform.store.totals.windows import FOREVER, Window, WindowReader
+from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
+from abplatform.store.totals.slow_clocks import stamped_too_early
+from abplatform.store.totals.windows import Selection, Window, WindowReader
+from abplatform.units import UnitId
 
-_ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME)
+PART_LABELS = ("surface", "client")
+_ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME, m.USES)
+_OF_LOST_CALLS = (m.TASKS_WITHOUT_CALL, m.FIRST_TOOLS, m.FIRST_TOOLS_WITHOUT_CALL)
 _FOR_HEALTH = (m.CALLS, m.TASKS, m.WITH_INPUT, m.WITH_OUTPUT, m.DAYS, m.USAGE_DAYS, m.LAST_USAGE_TIME)
 _BY_MODEL = (m.CREDITS, m.CALLS.stored(), *m.CREDITS_BY_KIND.values())
-_NOT_IN_HISTORY = (m.LAST_TIME, m.LAST_USAGE_TIME, m.UNPRICED_ROWS)
+_NOT_IN_HISTORY = (m.LAST_TIME, m.LAST_USAGE_TIME, m.UNPRICED_ROWS, *_OF_LOST_CALLS)
+_OF_SESSIONS = (m.CREDITS, m.FIRST_TIME, m.USES)
+
+_Read = Callable[[Sequence[Window], Collection[Measure]], WindowReader]
 
 
 class Known(NamedTuple):
     """What need not be read again."""
 
     recent_from: int  # a midnight. Rows from then on have the label `is_recent`
-    older_days: Collection[str] = ()  # of these users
+    older_days: Collection[str] = ()  # of these users' units that were exposed before it
     histories: Mapping[str, int] = {}  # of these users, if this is still their first exposure
 
 
 class Reading(NamedTuple):
-    units: entries.Entries
+    units: Entries
     exposed_at: dict[str, int]  # each user's first exposure
     with_history: list[str]
     # The places in the three fields above own the rows of these three.
@@ -47,9 +57,13 @@ class SliceReader:
     run: Run
     metrics: tuple[str, ...]
     until: int
-    in_full: bool  # also by day, model, session and task, which takes memory for every day
-    trigger: str | None
-    of_everyone: bool
+    prices: LatestPrices
+    in_full: bool = False  # also by day, model, session and task, which takes memory for every day
+    with_parts: bool = False  # each of the PART_LABELS has days, slots and sessions of its own
+    trigger: str | None = None
+    split_by: str = ""
+    of_everyone: bool = False
+    wait: int = 0  # of its metrics, if that is why `until` is early
 
     @property
     def scope(self) -> str:
@@ -57,77 +71,134 @@ class SliceReader:
 
     @cached_property
     def measures(self) -> list[Measure]:
-        needed = (each for name in self.metrics for each in measures_needed(self.run.metrics[name]))
-        return list(dict.fromkeys((*_ALWAYS, *(() if self.of_everyone else _FOR_HEALTH), *needed)))
+        health = () if self.of_everyone or self.wait else (*_FOR_HEALTH, *_OF_LOST_CALLS)
+        return list(dict.fromkeys((*_ALWAYS, *health, *self._of_metrics)))
 
     def read(self, connection: Connection, users: Sequence[str], known: Known) -> Reading:
         find = entries.first_events if self.of_everyone else entries.first_exposures
-        units, exposed_at = find(connection, self.run, users, self.until), dict[str, int]()
+        units = entries.without_excluded(self.run, find(connection, self.run, users, self.until))
+        firsts = dict[str, Entry]()
         for (user, _), entry in units.items():
-            exposed_at[user] = min(entry.time, exposed_at.get(user, FOREVER))
+            firsts[user] = min(entry, firsts.get(user, entry), key=attrgetter("time"))
         if self.trigger is not None:
             units = entries.first_triggers(connection, self.run, units, self.trigger, self.until)
 
-        def reader(starts: Iterable[tuple[str, str, int]], measures: Collection[Measure]) -> WindowReader:
-            windows = [
-                Window(
-                    user,
-                    session,
-                    max(time, known.recent_from) if user in known.older_days else time,
-                    self.until,
-                )
-                for user, session, time in starts
-            ]
-            return WindowReader(connection, windows, measures, known.recent_from)
+        def windows(starts: Iterable[tuple[UnitId, Entry]], older_days: Collection[str]) -> list[Window]:
+            found, since = [], self.run.reads_from
+            for unit, entry in starts:
+                is_known = entry.time < known.recent_from and unit.user in older_days
+                start = max(entry.counts_from, since, known.recent_from * is_known)
+                found.append(Window(*unit, start, self.until))
+            return found
 
-        wanted = _stored(self.measures, self.scope)
-        # For planning, nothing lies between the run's start and a unit's entry, and a midnight cuts no day.
-        start = self.run.starts_at if self.of_everyone else None
-        starts = [(*unit, start or entry.time) for unit, entry in units.items()]
-        outcomes = reader(starts, {*wanted, *_BY_MODEL} if self.in_full else wanted)
-        of_units = {
-            "outcome": outcomes.sums(("is_recent", *FILTER_LABELS, "surface", "client_version"), wanted)
-        }
-        of_units |= self._details(outcomes) if self.in_full else {}
-        of_users = {}
+        read = partial(WindowReader, connection, recent_from=known.recent_from, selection=self._selection)
+        changed = windows(units.items(), known.older_days)
+        reader = read(changed, {*self._wanted, *_BY_MODEL} if self.in_full else self._wanted)
+        of_units, of_users = self._outcomes(reader, changed, read), {}
         if self.scope and not self.of_everyone:  # for the share of the users' cost that is in no unit
-            whole = reader(((user, "", time) for user, time in exposed_at.items()), [m.CREDITS])
+            starts = ((UnitId(user, ""), e._replace(counts_from=e.time)) for user, e in firsts.items())
+            whole = read(windows(starts, known.older_days), [m.CREDITS])
             of_users["whole_users"] = whole.sums(("is_recent", "grain", "in_session"), [m.CREDITS])
-        if not self.scope and (self.in_full or self.run.plan.limits or m.SESSIONS in wanted):
-            if known.older_days:  # a session can span days
-                windows = [Window(*start, self.until) for start in starts]
-                outcomes = WindowReader(connection, windows, (m.CREDITS, m.FIRST_TIME))
-            of_units["sessions"] = outcomes.sessions(
-                (m.CREDITS, m.FIRST_TIME) if m.SESSIONS in self._primary else (m.CREDITS,)
+        if not self.scope and (self.in_full or self.run.plan.limits or self._counts_sessions(self._wanted)):
+            # A session can span days.
+            of_units |= self._sessions(
+                read(windows(units.items(), ()), _OF_SESSIONS) if known.older_days else reader
             )
-        moved = {user: time for user, time in exposed_at.items() if known.histories.get(user) != time}
-        return Reading(units, exposed_at, list(moved), of_units, of_users, self._histories(connection, moved))
 
-    def _details(self, reader: WindowReader) -> dict[str, Slices]:
-        days = reader.sums(
-            ("day", "is_recent", *FILTER_LABELS), _stored((m.CREDITS, *self._primary), self.scope)
-        )
-        ends = [(clock.day_around(day, self.run.zone)[1], *others) for day, *others in days.labels.names]
-        return {
-            "days": replace(days, by=("ends_at", *days.by[1:]), labels=Coded(days.labels.codes, ends)),
-            "models": reader.sums(("is_recent", "model", "grain"), _BY_MODEL),
-            "tasks": reader.tasks(("is_recent",)),
+        moved = {user: entry for user, entry in firsts.items() if known.histories.get(user) != entry.time}
+        ends = {
+            user: entry.time if self.scope or self.of_everyone else entry.counts_from
+            for user, entry in moved.items()
         }
+        if self.scope and ends:  # what a session owns is not history too
+            began = of_units["outcome"].total(m.FIRST_TIME, len(units)).tolist()
+            for (user, _), time in zip(units, began, strict=True):
+                if 0 < time < ends.get(user, 0):
+                    ends[user] = int(time)
+        of_histories = self._histories(connection, {} if self.wait else ends)
+        of_histories["too_early"] = stamped_too_early(connection, {} if self.scope or self.wait else moved)
+        exposed_at = {user: entry.time for user, entry in firsts.items()}
+        return Reading(units, exposed_at, list(moved), of_units, of_users, of_histories)
 
-    def _histories(self, connection: Connection, exposed_at: Mapping[str, int]) -> dict[str, Slices]:
-        wanted = _stored([each for each in self.measures if each not in _NOT_IN_HISTORY], "")
-        windows = [Window(user, "", time - entries.HISTORY, time) for user, time in exposed_at.items()]
-        reader = WindowReader(connection, windows, wanted)
-        found = {"history": reader.sums(FILTER_LABELS, wanted)}
-        if self.scope or m.SESSIONS in wanted:
-            each = reader.sessions(())
-            found["earlier_sessions"] = replace(each, values={m.SESSIONS: np.ones(len(each.owner))}).merged()
+    def _outcomes(self, reader: WindowReader, windows: Sequence[Window], read: _Read) -> dict[str, Slices]:
+        asked: dict[str, tuple[tuple[str, ...], set[Measure]]] = {}
+        asked["outcome"] = ("is_recent", *FILTER_LABELS, "surface", "client_version"), self._wanted
+        if self.in_full:
+            asked["days"] = (
+                ("day", "is_recent", *FILTER_LABELS),
+                _stored((m.CREDITS, *self._primary), self.scope),
+            )
+        found = {name: reader.sums(*question) for name, question in asked.items()}
+        for since, until in self.prices.periods():
+            earlier = [w._replace(since=max(w.since, since), until=min(w.until, until)) for w in windows]
+            if any(window.since < window.until for window in earlier):
+                then = read(
+                    earlier, [part for each in self._wanted if is_cost(each) for part in parts_of(each)]
+                )
+                for name, (by, wanted) in asked.items():
+                    costs = list(filter(is_cost, wanted))
+                    rows = then.sums((*by, "model"), [part for each in costs for part in parts_of(each)])
+                    if effects := self.prices.effects(rows, costs, until):
+                        found[name] = joined(
+                            [found[name], replace(rows.narrowed(by, ()), values=effects)]
+                        ).merged()
+        if self._selection.excluded:
+            found["excluded"] = reader.excluded()
+        if self.in_full:
+            days = found["days"]
+            ends = [(clock.day_around(day, self.run.zone)[1], *others) for day, *others in days.labels.names]
+            found["days"] = replace(days, by=("ends_at", *days.by[1:]), labels=Coded(days.labels.codes, ends))
+            found["models"] = reader.sums(("is_recent", "model", "grain"), _BY_MODEL)
+            found["tasks"] = reader.tasks(("is_recent",))
         return found
+
+    def _sessions(self, reader: WindowReader) -> dict[str, Slices]:
+        kept = (m.CREDITS, m.FIRST_TIME) if self._counts_sessions(self._primary) else (m.CREDITS,)
+        found, plan = {"sessions": reader.sessions(kept)}, self.run.plan
+        planned = {plan.primary, *plan.margins, *plan.metrics}.intersection(self.metrics)
+        if self.with_parts and self._counts_sessions(
+            e for n in planned for e in m.measures_of(self.run.metrics[n])
+        ):
+            found |= {
+                f"sessions by {label}": _counted(reader.sessions((), (label,))) for label in PART_LABELS
+            }
+        return found
+
+    def _histories(self, connection: Connection, ends: Mapping[str, int]) -> dict[str, Slices]:
+        wanted = _stored([each for each in self.measures if each not in _NOT_IN_HISTORY], "")
+        windows = [Window(user, "", end - entries.HISTORY, end) for user, end in ends.items()]
+        reader = WindowReader(connection, windows, wanted, selection=self._selection._replace(split_by=""))
+        found = {"history": reader.sums(FILTER_LABELS, wanted)}
+        if self.scope or self._counts_sessions(wanted):
+            found["earlier_sessions"] = _counted(reader.sessions(()))
+        return found
+
+    @cached_property
+    def _of_metrics(self) -> list[Measure]:
+        return [each for name in self.metrics for each in measures_needed(self.run.metrics[name])]
+
+    @cached_property
+    def _wanted(self) -> set[Measure]:
+        labels = PART_LABELS if self.with_parts and not self.scope else ()
+        return _stored(self.measures, self.scope).union(*(_stored(self._of_metrics, each) for each in labels))
+
+    @cached_property
+    def _selection(self) -> Selection:
+        excluded = m.matching(self.run.plan.exclude.where).where
+        return Selection(excluded, entries.excluded_days(self.run), self.split_by)
 
     @property
     def _primary(self) -> tuple[Measure, Measure]:
         return m.measures_of(self.run.metrics[self.run.plan.primary])
 
+    @staticmethod
+    def _counts_sessions(measures: Iterable[Measure]) -> bool:
+        return any(each.operation == m.SESSIONS.operation for each in measures)
 
-def _stored(measures: Sequence[Measure], scope: str) -> set[Measure]:
+
+def _counted(sessions: Slices) -> Slices:
+    return replace(sessions, values={m.SESSIONS: np.ones(len(sessions.owner))}).merged()
+
+
+def _stored(measures: Iterable[Measure], scope: str) -> set[Measure]:
     return {each.stored(scope) for each in measures}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from abplatform.store.events.ingest import Strays
 from abplatform.store.totals.event_columns import Coded, Floats, Ints, Mask, coded
+from abplatform.store.totals.latest_prices import LatestPrices, is_cost, price_effect
 from abplatform.store.totals.measures import (
     CREDITS,
     FIRST_TIME,
@@ -20,10 +21,12 @@ from abplatform.store.totals.measures import (
     TASK_SECONDS,
     TIMED_CREDITS,
     UNITS,
+    USES,
     Measure,
 )
 from abplatform.store.totals.ratios import Ratio
-from abplatform.store.totals.slices import Slices, unlabelled
+from abplatform.store.totals.slices import Slices, joined
+from abplatform.store.totals.slow_clocks import EARLY_CREDITS
 from abplatform.units import UnitId
 
 T = TypeVar("T")
@@ -43,6 +46,7 @@ class Totals:
     units: Sequence[UnitId]  # in order
     user: Ints  # numbered from 0, in order of id
     exposed_at: Ints
+    counts_from: Ints
     variant: Ints  # this and the next four are fields of the unit's Entry
     attributes: NDArray[np.object_]
     sender: Ints
@@ -52,44 +56,69 @@ class Totals:
     slices: Mapping[str, Slices]  # by their name in `unit_slices`
     scope: str
     ratios: Mapping[str, Ratio]
+    prices: LatestPrices
     strays: Strays
     key_names: Mapping[int, str]  # by number, revoked keys too
     last_received: int  # when the last new event of any user arrived
     longest_pause: Callable[[], int | None]  # slow at first, and seldom needed
+    matured: Mapping[int, "Matured"] = field(default_factory=dict)  # by wait, while some work is too young
     _known: dict[object, Any] = field(default_factory=dict, init=False)
 
     def per_unit(self, measure: Measure, *, days: Mask | None = None) -> Floats:
-        """Each unit's total. Only credits and the primary's measures can be had for some `days`."""
-        if measure == UNITS:
-            return np.ones(len(self.units))
+        """Each unit's total; of a time, 0 if it has none. `days` serves for credits and the primary alone."""
+        count = len(self.units)
+        if matured := self.matured.get(measure.wait):
+            if days is None or measure.operation == UNITS.operation:
+                found = matured.totals.per_unit(measure)
+                return np.bincount(self.places_of(measure.wait), found, count + 1).astype(float)[:count]
+            days = days & (self.day_ends_at <= matured.until)
+        if measure.operation == UNITS.operation:
+            return np.ones(count)
         if days is not None:
-            rows, amounts = np.flatnonzero(days), self._once(("days", measure), lambda: self._by_day(measure))
-            return np.bincount(self.day_unit.take(rows), amounts.take(rows), len(self.units)).astype(
-                float, copy=False
-            )
-        if measure == SESSIONS:
-            return self._once(
-                measure, lambda: np.bincount(self._sessions.owner, minlength=len(self.units)).astype(float)
-            )
-        return self._once(measure, lambda: self.slices["outcome"].total(measure, len(self.units), self.scope))
+            rows, amounts = np.flatnonzero(days), self.once(("days", measure), lambda: self._by_day(measure))
+            return np.bincount(self.day_unit.take(rows), amounts.take(rows), count).astype(float, copy=False)
+        if measure.operation != SESSIONS.operation:
+            return self.once(measure, lambda: self.slices["outcome"].total(measure, count, self.scope))
+        if in_part := self.slices.get("sessions in part"):
+            return in_part.total(SESSIONS, count)
+        return self.once(measure, lambda: np.bincount(self._sessions.owner, minlength=count).astype(float))
 
     def latest(self, time: Measure) -> Floats:
-        """Each unit's last time; 0 if it has none."""
         return self.per_unit(time)
+
+    def at_latest_prices(self, measure: Measure, *, days: Mask | None = None) -> Floats:
+        billed = self.per_unit(measure, days=days)
+        if self.prices.changes and is_cost(measure):
+            return billed + self.per_unit(price_effect(measure), days=days)
+        return billed
 
     def history(self, measure: Measure) -> Floats:
         """The total of each unit's user, over the 14 days before the user's first exposure."""
-        if measure == UNITS:
+        if measure.operation == UNITS.operation:
             return np.sign(self.history(FIRST_TIME))
-        slices = self.slices["earlier_sessions" if measure == SESSIONS else "history"]
-        return self._once(("history", measure), lambda: slices.total(measure, len(self.units))[self.user])
+        names = {SESSIONS.operation: "earlier_sessions", EARLY_CREDITS.operation: "too_early"}
+        slices = self.slices[names.get(measure.operation, "history")]
+        return self.once(("history", measure), lambda: slices.total(measure, len(self.units))[self.user])
+
+    def places_of(self, wait: int) -> Ints:
+        """Where the matured units are among these, or past all."""
+
+        def find() -> Ints:
+            places = {unit: n for n, unit in enumerate(self.units)}
+            return np.array([places.get(unit, len(places)) for unit in self.matured[wait].totals.units], int)
+
+        return self.once(("places", wait), find)
+
+    @property
+    def matured_until(self) -> dict[int, int]:
+        return {wait: each.until for wait, each in self.matured.items()}
 
     def by_model(self, measure: Measure, among: Mask) -> dict[str, float]:
         """The total of some units. A call that names no model is under ""."""
         slices = self.slices["models"]
         codes, models = slices.label("model")
         # By unit, so that rounding does not depend on the order in which the rows were read.
-        rows = self._once("by unit", lambda: np.argsort(slices.owner, kind="stable"))
+        rows = self.once("by unit", lambda: np.argsort(slices.owner, kind="stable"))
         amounts = np.bincount(codes[rows], (slices.amounts(measure) * among[slices.owner])[rows], len(models))
         totals = dict.fromkeys(sorted(models), 0.0)
         for model, amount in sorted(zip(models, amounts.tolist(), strict=True)):
@@ -127,7 +156,7 @@ class Totals:
         """An attribute of each unit, or "". Surface and client fall back on those of its first event."""
 
         def find() -> Coded:
-            codes, documents = self._once("attributes", lambda: coded(self.attributes.tolist()))
+            codes, documents = self.once("attributes", lambda: coded(self.attributes.tolist()))
             names = [json.loads(each or "{}").get(name) or "" for each in documents]
             if name in ("surface", "client"):
                 first, pairs = self._labels_at(FIRST_TIME, "surface", "client")
@@ -135,7 +164,7 @@ class Totals:
                 names += [pair[name == "client"] for pair in pairs]
             return Coded(codes, names).distinct()
 
-        return self._once(("known", name), find)
+        return self.once(("known", name), find)
 
     @cached_property
     def client_version(self) -> Coded:
@@ -147,14 +176,13 @@ class Totals:
 
     @cached_property
     def _sessions(self) -> Slices:
-        return (
-            unlabelled(self.slices["outcome"], (CREDITS, FIRST_TIME)).merged()
-            if self.scope
-            else self.slices["sessions"]
-        )
+        if self.scope != "session":
+            return self.slices["sessions"]
+        units = self.slices["outcome"].narrowed((), (CREDITS, FIRST_TIME, USES)).merged()
+        return joined([units], units.amounts(USES) > 0)
 
     def _by_day(self, measure: Measure) -> Floats:
-        if measure != SESSIONS:
+        if measure.operation != SESSIONS.operation:
             return self.slices["days"].amounts(measure, self.scope)
         # Each session counts on one of its unit's rows for its first day.
         ends = np.unique(self.day_ends_at)
@@ -182,8 +210,15 @@ class Totals:
         np.minimum.at(chosen, owner[ties], np.array([place[pair] for pair in pairs])[codes[rows[ties]]])
         return Coded(chosen, list(place))
 
-    def _once(self, key: object, compute: Callable[[], T]) -> T:
+    def once(self, key: object, compute: Callable[[], T]) -> T:
         if key not in self._known:
             self._known[key] = compute()
         found: T = self._known[key]
         return found
+
+
+class Matured(NamedTuple):
+    """The totals of the work that is old enough for the metrics with some wait."""
+
+    until: int
+    totals: Totals

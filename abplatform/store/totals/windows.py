@@ -3,25 +3,15 @@
 Only a day that is still queued, or whose rollups a window's edge cuts through, is read raw.
 """
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
     Connection,
-    FromClause,
-    Integer,
     Select,
-    Table,
-    and_,
-    bindparam,
-    func,
-    literal_column,
-    or_,
     select,
     true,
 )
@@ -29,27 +19,26 @@ from sqlalchemy import (
 from abplatform import clock
 from abplatform.events import Grain
 from abplatform.store.db import shared_settings
-from abplatform.store.db.dialects import Columns, all_rows, is_among, rows_parameter, rows_source, seldom_true
-from abplatform.store.db.schema.columns import Label
-from abplatform.store.db.schema.totals import changed_days, own_rollups, rollups, user_days
-from abplatform.store.totals.event_columns import Coded, Ints, UserDay, coded, read_events
-from abplatform.store.totals.measures import COLUMNS, SESSIONS, TASK_SECONDS, UNITS, Measure
+from abplatform.store.db.dialects import all_rows, is_among, rows_parameter
+from abplatform.store.db.schema.totals import changed_days, user_days
+from abplatform.store.totals import window_queries as sql
+from abplatform.store.totals.attribution import attributed
+from abplatform.store.totals.event_columns import Coded, Ints, coded
+from abplatform.store.totals.measures import (
+    COLUMNS,
+    TASK_SECONDS,
+    USES,
+    Measure,
+    Where,
+    matching,
+)
 from abplatform.store.totals.own_measures import number_of, progress, unfinished
+from abplatform.store.totals.raw_events import read_events, whole_days
 from abplatform.store.totals.rollups import roll_up
-from abplatform.store.totals.slices import Slices, joined, unlabelled
+from abplatform.store.totals.slices import Slices, joined
 
 FOREVER = 2**62
-LONGEST_DAY = 26 * clock.HOUR
-
-_EDGE: Columns = {"user": Label, "session": Label, "at": BigInteger()}
-_SPAN: Columns = {
-    "n": Integer(),
-    "user": Label,
-    "session": Label,
-    "since": BigInteger(),
-    "until": BigInteger(),
-}
-_AGGREGATES: dict[str, Any] = {"first_time": func.min, "last_time": func.max}
+EXCLUDED = Measure("sum", "is_excluded")
 
 
 class Window(NamedTuple):
@@ -57,6 +46,15 @@ class Window(NamedTuple):
     session: str  # empty for all of the user's events
     since: int
     until: int
+
+
+class Selection(NamedTuple):
+    excluded: Where = ()  # events that match all of this do not count, nor do their signals
+    skipped: Sequence[tuple[int, int]] = ()  # the start and end of days that do not count
+    split_by: str = ""  # a field that takes the place of the label `surface`. No rollup has it
+
+
+EVERYTHING = Selection()
 
 
 class WindowReader:
@@ -68,17 +66,20 @@ class WindowReader:
         windows: Sequence[Window],
         measures: Collection[Measure],
         recent_from: int = 0,
+        selection: Selection = EVERYTHING,
     ) -> None:
         """`measures` are all that will be asked for, as stored."""
         self._connection, self._windows, self._recent_from = connection, windows, recent_from
         self._kind = connection.dialect.name, any(window.session for window in windows)
         self._zone = shared_settings.time_zone(connection)
-        measures = [each for each in measures if each not in (SESSIONS, UNITS)]
+        self._selection, measures = selection, [each for each in measures if not each.is_counted_by_reader]
         raw = sorted(self._days_to_read_raw([each for each in measures if each not in COLUMNS]))
-        self._raw_days = [UserDay(user, *clock.day_around(day, self._zone)) for user, day in raw]
-        self._spans = rows_parameter(connection, _SPAN, list(self._spans_between_raw_days()))
+        self._raw_days = [day for day in whole_days(raw, self._zone) if day[1:] not in selection.skipped]
+        self._spans = rows_parameter(connection, sql.SPAN, list(self._spans_between_raw_days()))
 
-        events = read_events(connection, self._raw_days, measures)
+        needed = [*measures, Measure("count", selection.split_by, selection.excluded)]
+        events = read_events(connection, self._raw_days, needed)
+        events = attributed(events, excluded=selection.excluded, split_by=selection.split_by)
         owner = self._owners(events.day, events.text("session"))
         since, until = np.array([*(w[2:] for w in windows), (0, 0)]).T[:, owner]
         day_ends, time = np.array([day.ends_at for day in self._raw_days])[events.day], events.number("time")
@@ -86,29 +87,43 @@ class WindowReader:
         is_inside = (
             (time >= since) & (time < until) & ((events.number("grain") < Grain.DAILY) | (day_ends <= until))
         )
-        self._raw = roll_up(events.only(is_inside), measures if raw else ())
+        is_excluded = events.number(EXCLUDED.field) == 1
+        self._excluded = events.day[is_inside & is_excluded], owner[is_inside & is_excluded]
+        self._raw = roll_up(events.only(is_inside & ~is_excluded), measures if raw else ())
         self._raw_owner = self._owners(self._raw.day, self._raw.labels["session"])
 
     def sums(self, by: tuple[str, ...], measures: Collection[Measure]) -> Slices:
         """By some of a rollup's labels, `day`, `is_recent` and `in_session`."""
         built_in = tuple(each for each in COLUMNS if each in measures)
-        parts = [_slices(by, self._rows(_sums(*self._kind, by, built_in)), built_in)]
-        for own in (each for each in measures if each not in (*COLUMNS, SESSIONS, UNITS)):
-            parts.append(_slices(by, self._rows(_own_sums(*self._kind, by), measure=number_of(own)), [own]))
+        parts = [_slices(by, self._rows(sql.sums(*self._kind, by, built_in)), built_in)]
+        for own in (each for each in measures if each not in COLUMNS and not each.is_counted_by_reader):
+            parts.append(
+                _slices(by, self._rows(sql.own_sums(*self._kind, by), measure=number_of(own)), [own])
+            )
         if len(self._raw.day):
             values = {each: amounts for each, amounts in self._raw.values.items() if each in measures}
             parts.append(Slices(by, self._raw_owner, coded(self._raw_labels(by)), values))
         return parts[0] if len(parts) == 1 else joined(parts).merged()
 
-    def sessions(self, measures: Collection[Measure]) -> Slices:
-        """A row for each session of each window."""
-        found = self.sums(("session",), measures)
-        return joined([unlabelled(found, measures)], ~found.label("session").among([""]))
+    def sessions(self, measures: Collection[Measure], by: tuple[str, ...] = ()) -> Slices:
+        """A row for each session of each window. `USES` must be among the reader's measures."""
+        found = self.sums(("session", *by), (*measures, USES))
+        is_session = ~found.label("session").among([""]) & (found.amounts(USES) > 0)
+        return joined([found.narrowed(by, measures)], is_session)
+
+    def excluded(self) -> Slices:
+        """A row for each window that has excluded events, old or recent."""
+        day, owner = self._excluded
+        is_recent = np.array([each.starts_at >= self._recent_from for each in self._raw_days], int)[day]
+        labels = Coded(is_recent, [(False,), (True,)])
+        return Slices(("is_recent",), owner, labels, {EXCLUDED: np.ones(len(owner))}).merged()
 
     def tasks(self, by: tuple[str, ...]) -> Slices:
         """A row for each task that has a duration."""
         raw = zip(self._raw_owner.tolist(), self._raw_labels(by), self._raw.task_ms, strict=True)
-        rows = self._rows(_task_ms(*self._kind, by)) + [(n, *labels, text) for n, labels, text in raw if text]
+        rows = self._rows(sql.task_ms(*self._kind, by)) + [
+            (n, *labels, text) for n, labels, text in raw if text
+        ]
         found, texts = _slices(by, [row[:-1] for row in rows], ()), [row[-1] for row in rows]
         of_task = np.repeat(np.arange(len(rows)), [text.count(" ") + 1 for text in texts])
         seconds = (np.fromstring(" ".join(texts), sep=" ") / 1000).astype(np.float32)
@@ -130,22 +145,31 @@ class WindowReader:
             edges = [(*window[:2], at) for window, at in zip(windows, times, strict=True) if at not in whole]
             if edges:
                 cut += all_rows(
-                    connection, _cut_days(*self._kind, is_end), rows_parameter(connection, _EDGE, edges)
+                    connection, sql.cut_days(*self._kind, is_end), rows_parameter(connection, sql.EDGE, edges)
                 )
         users, queued = list({window.user for window in windows}), changed_days.c.arrived_at.is_not(None)
-        since, until = min(w.since for w in windows) - LONGEST_DAY, max(w.until for w in windows)
-        is_behind = bool(own and unfinished(own, progress(connection)))
+        since, until = min(w.since for w in windows) - sql.LONGEST_DAY, max(w.until for w in windows)
+        excluded = [matching(dict(self._selection.excluded))] * bool(self._selection.excluded)
+        own = [*own, *excluded]
+        if self._selection.split_by or (is_behind := bool(own and unfinished(own, progress(connection)))):
+            is_behind = True
+        elif excluded:
+            spans = rows_parameter(connection, sql.SPAN, [(0, user, "", since, until) for user in users])
+            cut += all_rows(
+                connection, sql.days_with_own(self._kind[0]), spans | {"measure": number_of(*excluded)}
+            )
         for table, is_stale in ((changed_days, queued), *[(user_days, true())] * is_behind):
             query = select(table.c.user, table.c.day).where(is_stale, table.c.day.between(since, until))
             cut += all_rows(connection, query.where(is_among(connection, table.c.user, users)))
         return set(cut)
 
     def _spans_between_raw_days(self) -> Iterator[tuple[int, str, str, int, int]]:
-        raw_days: dict[str, list[UserDay]] = defaultdict(list)
+        skipped = sorted(self._selection.skipped)
+        gaps: dict[str, list[tuple[int, int]]] = defaultdict(skipped.copy)
         for day in self._raw_days:
-            raw_days[day.user].append(day)
+            insort(gaps[day.user], day[1:])
         for n, (user, session, since, until) in enumerate(self._windows):
-            for _, starts_at, ends_at in raw_days.get(user, ()):
+            for starts_at, ends_at in gaps.get(user, skipped):
                 if since < min(starts_at, until):
                     yield n, user, session, since, min(starts_at, until)
                 since = max(since, ends_at)
@@ -183,59 +207,3 @@ def _slices(by: tuple[str, ...], rows: list[tuple[Any, ...]], measures: Sequence
     pairs = zip(measures, columns[width:], strict=True)
     values = {each: np.array(column, dtype=float) for each, column in pairs if column.count(None) < len(rows)}
     return Slices(by, np.array(columns[0], dtype=np.int64), coded([row[1:width] for row in rows]), values)
-
-
-def _days_of_the_unit(
-    dialect: str, of_sessions: bool, asked: FromClause, table: Table, since: str, until: str
-) -> ColumnElement[bool]:
-    row = table.c
-    near = (row.user == asked.c.user, row.day > asked.c[since] - LONGEST_DAY, row.day < asked.c[until])
-    return and_(*near, *[seldom_true(dialect, row.session == asked.c.session)] * of_sessions)
-
-
-def _by_window(dialect: str, of_sessions: bool, table: Table, by: tuple[str, ...]) -> Select[Any]:
-    span, row = rows_source(dialect, _SPAN), table.c
-    inside = and_(
-        _days_of_the_unit(dialect, of_sessions, span, table, "since", "until"),
-        row.first_at >= span.c.since,
-        row.first_at < span.c.until,
-    )
-    derived = {
-        "in_session": row.session != literal_column("''"),
-        "is_recent": row.day >= bindparam("recent_from"),
-    }
-    labels = [derived[name] if name in derived else row[name] for name in by]
-    # With the user in the group, Citus leaves all of the summing to its workers.
-    return select(span.c.n, *labels).join_from(span, table, inside).group_by(span.c.n, row.user, *labels)
-
-
-@lru_cache(maxsize=256)
-def _sums(dialect: str, of_sessions: bool, by: tuple[str, ...], measures: tuple[Measure, ...]) -> Select[Any]:
-    sums = (_AGGREGATES.get(each.operation, func.sum)(rollups.c[COLUMNS[each]]) for each in measures)
-    return _by_window(dialect, of_sessions, rollups, by).add_columns(*sums)
-
-
-@cache
-def _own_sums(dialect: str, of_sessions: bool, by: tuple[str, ...]) -> Select[Any]:
-    query = _by_window(dialect, of_sessions, own_rollups, by).add_columns(func.sum(own_rollups.c.value))
-    return query.where(own_rollups.c.measure == bindparam("measure"))
-
-
-@cache
-def _task_ms(dialect: str, of_sessions: bool, by: tuple[str, ...]) -> Select[Any]:
-    query = _by_window(dialect, of_sessions, rollups, by).where(rollups.c.task_ms.is_not(None))
-    return query.add_columns(func.aggregate_strings(rollups.c.task_ms, " "))
-
-
-@cache
-def _cut_days(dialect: str, of_sessions: bool, is_end: bool) -> Select[Any]:
-    """A day's later rows add up by themselves, so a start cuts only through a row; an end, between too."""
-    edge, row = rows_source(dialect, _EDGE), rollups.c
-    near = _days_of_the_unit(dialect, of_sessions, edge, rollups, "at", "at")
-    query = select(row.user, row.day).join_from(edge, rollups, near)
-    if not is_end:
-        return query.where(row.first_at < edge.c.at, row.last_at >= edge.c.at)
-    goes_on = or_(func.max(row.last_at) >= edge.c.at, func.max(row.grain) == Grain.DAILY.value)
-    return query.group_by(row.user, row.day, edge.c.session, edge.c.at).having(
-        func.min(row.first_at) < edge.c.at, goes_on
-    )

@@ -20,6 +20,7 @@ _LEFT_OUT = (
     "own_rollups",
     "user_days",
     "changed_days",
+    "late_signals",
     "rollup_state",
     "stored_results",
     "passes",

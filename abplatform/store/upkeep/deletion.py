@@ -11,7 +11,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import is_among
 from abplatform.store.db.schema import metadata
 from abplatform.store.db.schema.events import events, exposures, rejections, session_links, stray_users
-from abplatform.store.db.schema.totals import changed_days, own_rollups, rollups, user_days
+from abplatform.store.db.schema.totals import changed_days, late_signals, own_rollups, rollups, user_days
 from abplatform.store.runs import verdicts
 from abplatform.store.totals.changes import note_deletion
 from abplatform.text import clean_text, pseudonym
@@ -70,5 +70,6 @@ def _delete_days(connection: Connection, names: list[str], midnight: int) -> int
     deleted = remove(events, events.c.time < midnight)
     for table in (changed_days, user_days, rollups, own_rollups):
         remove(table, table.c.day < midnight)
+    remove(late_signals, late_signals.c.time < midnight)
     remove(session_links, ~exists().where(events.c.user == session_links.c.user))
     return deleted

@@ -14,8 +14,8 @@ from support import START, call, event, exposure, instant, on_both_databases
 from abplatform import clock
 from abplatform.store.db.database import Database
 from abplatform.store.totals import held, refresh, windows
-from abplatform.store.totals.event_columns import read_events
 from abplatform.store.totals.loading import load_totals
+from abplatform.store.totals.raw_events import read_events
 from abplatform.store.totals.versions import all_users
 from abplatform.store.upkeep.deletion import forget
 
@@ -161,8 +161,11 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, url, uni
         )
         for row, (user, session) in enumerate(units):
             own = [e for e in events if e["user"] == user]
-            since = first[user, session][0]
-            user_since = min(minute for key, (minute, _) in first.items() if key[0] == user)
+            reach = DAY if session else 0  # a session owns its events, even those stamped before its exposure
+            since = first[user, session][0] - reach
+            exposures = {key[1]: minute for key, (minute, _) in first.items() if key[0] == user}
+            owned = [e["minute"] for e in own if e["minute"] >= exposures.get(e["session"], 99 * DAY) - reach]
+            user_since = min([*exposures.values(), *owned])
             after = oracle([e for e in own if since <= e["minute"] < end and session in (None, e["session"])])
             before = oracle([e for e in own if user_since - 14 * DAY <= e["minute"] < user_since])
             for metric, ratio in totals.ratios.items():

@@ -21,7 +21,7 @@ def _provenance() -> list[Column[int]]:
     return [Column("sender", BigInteger), Column("received_at", BigInteger)]
 
 
-# The columns up to `grain` are the fields of an Event, in its order.
+# The columns up to `versions` are the fields of an Event, in its order.
 events = Table(
     "events",
     metadata,
@@ -42,6 +42,7 @@ events = Table(
     Column("credits", Double),
     Column("attributes", Text),
     required("grain", SmallInteger),
+    Column("versions", Text),
     Column("priced_credits", Double),
     *(Column(f"{kind}_share", Double) for kind in ("fresh_input", "cache_read", "cache_write", "output")),
     Column("source", Integer),  # the import that first brought it
@@ -65,6 +66,7 @@ exposures = Table(
     key("variant"),
     required("time", BigInteger),
     Column("attributes", Text),
+    Column("stamped_by_server", Boolean),
     Column("source", Integer),
     *_provenance(),
     Column("matches_hash", Boolean),  # null where that is not known, or not asked of it

@@ -27,6 +27,8 @@ _MEASURES = """
     tool_calls tool_results tool_failures edit_results edit_failures subagent_seconds subagent_wall_seconds
     signals outcome_signals recoveries satisfaction ratings
     days usage_days slots session_days session_usage_days session_slots model_slots
+    uses interrupts tasks_without_call first_tools first_tools_without_call
+    surface_days surface_slots client_days client_slots
 """
 
 # A measure is null where no event counts for it. Doubles hold times exactly, and their sums cannot overflow.
@@ -48,6 +50,19 @@ own_rollups = Table(
     required("first_at", Double),
     required("value", Double),
     Index("own_rollups_by_session", "user", "session", "day"),
+    sqlite_with_rowid=False,
+)
+
+# Signals whose own day does not settle where they count, and the day on which they do.
+late_signals = Table(
+    "late_signals",
+    metadata,
+    key("user"),
+    key("time", BigInteger),
+    key("session"),
+    key("task"),
+    required("day", BigInteger),
+    required("digest", BigInteger),
     sqlite_with_rowid=False,
 )
 
