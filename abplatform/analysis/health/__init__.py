@@ -22,4 +22,6 @@ def check_health(snapshot: Snapshot, variants: Sequence[str] | None = None) -> l
         cost.dominant_user(snapshot, arms),
         enrolment.hash_mismatch(snapshot),
         guardrails.guardrail_tests(snapshot, arms),
+        telemetry.lost_calls(snapshot, arms),
+        telemetry.clocks(snapshot, arms),
     ]

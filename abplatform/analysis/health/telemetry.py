@@ -5,13 +5,25 @@ import numpy as np
 from abplatform import clock
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
-from abplatform.analysis.wording import duration, listed, percent
+from abplatform.analysis.wording import counted, duration, listed, percent
 from abplatform.errors import quote
 from abplatform.stats.ratio import MIN_UNITS, arms_differ
 from abplatform.stats.sequential import Sample
-from abplatform.store.totals.measures import DAYS, LAST_USAGE_TIME, USAGE_DAYS
+from abplatform.store.totals.measures import (
+    CREDITS,
+    DAYS,
+    FIRST_TOOLS,
+    FIRST_TOOLS_WITHOUT_CALL,
+    LAST_USAGE_TIME,
+    TASKS,
+    TASKS_WITHOUT_CALL,
+    USAGE_DAYS,
+)
+from abplatform.store.totals.slow_clocks import EARLY_CREDITS
 
 ALPHA = 0.001  # for each check, however often it is read
+SLOW_CLOCKS_ALPHA = 0.05  # as eager as the test of a saving that slow clocks could make
+NEGLIGIBLE_SHARE = 0.01
 RECENT_SPANS = (clock.HOUR, 6 * clock.HOUR, clock.DAY, 3 * clock.DAY)
 LONG_WEEKEND = 3 * clock.DAY
 SILENT_EXPOSURES = 20
@@ -21,7 +33,7 @@ _ADVICE = "Look at the status page, the collector and the clients' keys."
 
 def quiet(snapshot: Snapshot) -> Health:
     """Silence in every arm biases none, so it does not block `ship`. It does blind the kill switch."""
-    last_usage = snapshot.totals.latest(LAST_USAGE_TIME)
+    last_usage = snapshot.totals.per_unit(LAST_USAGE_TIME)
     is_open = snapshot.run.is_enrolling(snapshot.as_of) and snapshot.cutoff == snapshot.run.cutoff()
     seen = None
     if is_open:
@@ -42,7 +54,7 @@ def quiet(snapshot: Snapshot) -> Health:
 def _last_heard(snapshot: Snapshot) -> float:
     """The latest usage, leaving out the latest user's if there are many: one clock may be wrong."""
     by_user = np.zeros(snapshot.totals.user.max(initial=0) + 1)
-    np.maximum.at(by_user, snapshot.totals.user, snapshot.totals.latest(LAST_USAGE_TIME))
+    np.maximum.at(by_user, snapshot.totals.user, snapshot.totals.per_unit(LAST_USAGE_TIME))
     return min(float(np.sort(by_user)[-2 if np.count_nonzero(by_user) >= MIN_UNITS else -1]), snapshot.as_of)
 
 
@@ -54,7 +66,7 @@ def _longest_usual_silence(snapshot: Snapshot) -> float:
 
 def quiet_in_one_arm(snapshot: Snapshot, arms: list[str]) -> Health:
     """Calls that stop arriving from one arm look just like a saving."""
-    last_usage = snapshot.totals.latest(LAST_USAGE_TIME)
+    last_usage = snapshot.totals.per_unit(LAST_USAGE_TIME)
     alpha = ALPHA / (len(RECENT_SPANS) + 1) / len(snapshot.run.plan.treatments)
     for variant in arms[1:]:
         samples = {"Active days that have a model call": snapshot.sample_of(USAGE_DAYS, DAYS, variant)}
@@ -72,6 +84,45 @@ def quiet_in_one_arm(snapshot: Snapshot, arms: list[str]) -> Health:
                 )
                 return Health(check="quiet_arm", ok=False, message=message, consequence="blocks_ship")
     return Health(check="quiet_arm", ok=True, message="No arm has gone quiet.")
+
+
+def lost_calls(snapshot: Snapshot, arms: list[str]) -> Health:
+    """A variant may need fewer calls, but no variant does a task, or begins with a tool, without one."""
+    for variant in arms[1:]:
+        for what, lacking, all_ in (
+            ("Tasks that have no model call", TASKS_WITHOUT_CALL, TASKS),
+            ("Tasks whose first tool call follows no model call", FIRST_TOOLS_WITHOUT_CALL, FIRST_TOOLS),
+        ):
+            ours, theirs = _shares(sample := snapshot.sample_of(lacking, all_, variant))
+            alpha = ALPHA / 2 / len(snapshot.run.plan.treatments)
+            if abs(ours - theirs) > NEGLIGIBLE_SHARE and arms_differ(sample, alpha):
+                message = (
+                    f"{what}: {_both(snapshot, variant, sample)}. The calls that are missing make "
+                    f"{variant if ours > theirs else snapshot.control} look cheaper than it is. "
+                    "Find out why they do not arrive."
+                )
+                return Health(check="lost_calls", ok=False, message=message, consequence="blocks_ship")
+    return Health(
+        check="lost_calls", ok=True, message="No arm lacks model calls that its tasks must have made."
+    )
+
+
+def clocks(snapshot: Snapshot, arms: list[str]) -> Health:
+    """On a slow clock, a user's first work seems to come before their exposure. A faster arm loses more."""
+    totals = snapshot.totals
+    early = totals.history(EARLY_CREDITS) * np.any([snapshot.arm(arm) for arm in arms], axis=0)
+    share = early.sum() / (early.sum() + sum(snapshot.total(CREDITS, arm) for arm in arms) or 1)
+    if share <= NEGLIGIBLE_SHARE:
+        return Health(check="clocks", ok=True, message="No slow clock keeps cost out of the results.")
+    alpha = SLOW_CLOCKS_ALPHA / len(snapshot.run.plan.treatments)
+    is_biased = any(arms_differ(snapshot.marked(variant, early), alpha) for variant in arms[1:])
+    message = (
+        f"{percent(share)} of the cost arrived after its user's exposure, but is stamped over 15 minutes "
+        f"before it, so it is not counted. The arms {'differ' if is_biased else 'are so far alike'} in it. "
+        f"Check the clocks of the {counted(int(np.count_nonzero(early)), 'user')} who sent it, such as "
+        f"{quote(totals.units[int(early.argmax())].user)}, or have clients send their own exposures."
+    )
+    return Health(check="clocks", ok=False, message=message, consequence="blocks_ship" if is_biased else None)
 
 
 def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
