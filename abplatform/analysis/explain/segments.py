@@ -1,4 +1,4 @@
-"""For whom a variant works: the effect in groups that were settled before it could act."""
+"""For whom a variant works: the effect in groups of units, and in parts of their work."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,51 +8,112 @@ from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.results import Interaction, Segment, Split
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import change, in_sentence, listed, percent
+from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.errors import InputError, quote
 from abplatform.stats import heterogeneity
 from abplatform.store.db.database import Database
 from abplatform.store.totals.event_columns import Coded
+from abplatform.store.totals.loading import load_totals
+from abplatform.store.totals.parts import Parts
+from abplatform.store.totals.raw_events import any_event_has
+from abplatform.store.totals.unit_slices import PART_LABELS
+from abplatform.store.totals.unit_totals import Totals
 from abplatform.units import UnitId
 
 # The variant can change these, so a split by one shows where the money went and not what caused it.
 BREAKDOWNS = ("model", "token_kind")
+SPLIT_FIELDS = ("client_version", "provider")
 MAX_SEGMENTS = 20
 DIFFER_ALPHA = 0.05
 UNKNOWN, OTHERS = "(not known)", "(all others)"
 
 
 def dimensions(snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
-    known_at_exposure = snapshot.totals.known_at_exposure
-    for name in asked:
-        if name not in BREAKDOWNS and snapshot.totals.units and known_at_exposure(name).among([""]).all():
-            raise InputError(
-                f"No exposure has the attribute {quote(name)}. Split by surface, client, model, "
-                "token_kind, or an attribute that exposures carry. "
-                "Name it under `segments` to keep it from flag contexts."
-            )
-    usual = [
-        name
-        for name in ("surface", *snapshot.run.plan.segments)
-        if len(np.unique(known_at_exposure(name).codes)) > 1
-    ]
+    """Those that were asked for, and the surface and the file's segments where they vary."""
+    varied = {"surface": _parts(snapshot.totals, "surface").value}
+    varied |= {
+        name: snapshot.totals.known_at_exposure(name)
+        for name in snapshot.run.plan.segments
+        if name not in varied
+    }
+    usual = [name for name, values in varied.items() if len(np.unique(values.codes)) > 1]
     return [name for name in dict.fromkeys((*asked, *usual)) if name not in BREAKDOWNS]
 
 
 def within_segments(comparison: Comparison, labels: Coded) -> dict[str, Comparison]:
-    """The commonest first. A unit whose label is None is in no segment."""
-    labelled = ~labels.among([None])
-    present = labels.codes[comparison.snapshot.compared(comparison.variant) & labelled]
-    codes, firsts, counts = np.unique(present, return_index=True, return_counts=True)
-    kept = codes[np.lexsort((firsts, -counts))][: MAX_SEGMENTS - (len(codes) > MAX_SEGMENTS)]
-    segments = {labels.names[code] or UNKNOWN: labels.codes == code for code in kept}
+    """A unit whose label is None is in no segment."""
+    present = labels.take(comparison.snapshot.compared(comparison.variant) & ~labels.among([None]))
+    segments = _commonest(present, labels.names)
+    return {
+        name: comparison.within(labels.among(values), one_of=len(segments))
+        for name, values in segments.items()
+    }
+
+
+def within_parts(comparison: Comparison, parts: Parts) -> dict[str, Comparison]:
+    """A unit is in each segment that it has worked in, with that work alone."""
+    snapshot, variant = comparison.snapshot, comparison.variant
+    segments = _commonest(parts.value.take(snapshot.compared(variant)[parts.member]), parts.value.names)
+    return {
+        name: Comparison(snapshot.with_totals(parts.totals(values)), variant, now=snapshot.now).within(
+            parts.members(values), one_of=len(segments)
+        )
+        for name, values in segments.items()
+    }
+
+
+def _commonest(present: Coded, every: Sequence[str | None]) -> dict[str, set[str]]:
+    """Each segment's name and values, the commonest first."""
+    codes, firsts, counts = np.unique(present.codes, return_index=True, return_counts=True)
+    kept = [
+        every[code] or ""
+        for code in codes[np.lexsort((firsts, -counts))][: MAX_SEGMENTS - (len(codes) > MAX_SEGMENTS)]
+    ]
+    segments = {value or UNKNOWN: {value} for value in kept}
     if len(kept) < len(codes):
-        segments[OTHERS] = labelled & ~np.isin(labels.codes, kept)
-    return {name: comparison.within(units, one_of=len(segments)) for name, units in segments.items()}
+        segments[OTHERS] = {value for value in every if value is not None} - {*kept}
+    return segments
+
+
+def _parts(totals: Totals, label: str) -> Parts:
+    return totals.once(("parts", label), lambda: Parts(totals, label, totals.known_at_exposure(label)))
+
+
+def _parts_by(database: Database, snapshot: Snapshot, dimension: str, metrics: Sequence[str]) -> Parts | None:
+    """None where the dimension is one of exposures: the file says so, or no event has it."""
+    run, totals = snapshot.run, snapshot.totals
+    if dimension in PART_LABELS:
+        return _parts(totals, dimension)
+    if dimension in run.plan.segments:
+        return None
+    field = dimension if dimension in SPLIT_FIELDS else ATTRIBUTE_PREFIX + dimension
+    with database.read() as connection:
+        if not any_event_has(connection, field):
+            return None
+    names = (*metrics, *run.checked_metrics)
+    split = load_totals(database, run, snapshot.cutoff, now=snapshot.now, metrics=names, split_by=field)
+    return Parts(split, "surface", split.known_at_exposure(dimension))
 
 
 def split_by(database: Database, comparison: Comparison, dimension: str, metrics: Sequence[str]) -> Split:
-    segments = within_segments(comparison, comparison.snapshot.totals.known_at_exposure(dimension))
+    snapshot = comparison.snapshot
+    parts, known = (
+        _parts_by(database, snapshot, dimension, metrics),
+        snapshot.totals.known_at_exposure(dimension),
+    )
+    if parts and parts.is_by_event:
+        if parts.whole is not snapshot.totals:  # read a moment later, so it may have more units
+            snapshot = Snapshot(snapshot.run, parts.whole, snapshot.cutoff, now=snapshot.now)
+        segments = within_parts(Comparison(snapshot, comparison.variant, now=snapshot.now), parts)
+    elif snapshot.totals.units and known.among([""]).all():
+        raise InputError(
+            f"No exposure or event of the run has the attribute {quote(dimension)}. Split by surface, "
+            "client, model, token_kind, or an attribute that they carry. "
+            "Name it under `segments` to keep it from flag contexts."
+        )
+    else:
+        segments = within_segments(comparison, known)
     p_value = _p_value(comparison, segments)
     return Split(
         dimension=dimension,
@@ -67,13 +128,14 @@ def split_by(database: Database, comparison: Comparison, dimension: str, metrics
         ],
         p_value=p_value,
         differ=p_value is not None and p_value < DIFFER_ALPHA,
+        by_event=bool(parts and parts.is_by_event),
     )
 
 
 def harmed_surface(comparison: Comparison) -> str | None:
     """A surface on which the variant is shown to be beyond a margin, or worse on the primary."""
     run, snapshot = comparison.run, comparison.snapshot
-    segments = within_segments(comparison, snapshot.totals.known_at_exposure("surface"))
+    segments = within_parts(comparison, _parts(snapshot.totals, "surface"))
     margins = dict(snapshot.margins) | ({run.plan.primary: 0.0} if run.plan.goal == "improve" else {})
     alpha = ALPHA / (len(margins) or 1)
     for name, part in segments.items() if len(segments) > 1 else ():
