@@ -15,6 +15,7 @@ from abplatform.analysis.decide.verdict import decide
 from abplatform.analysis.explain import over_time, segments, why
 from abplatform.analysis.explain.quantiles import quantiles, session_percentiles
 from abplatform.analysis.explain.triggered import triggered
+from abplatform.analysis.explain.worth import worth
 from abplatform.analysis.health import check_health
 from abplatform.analysis.paired import paired_results
 from abplatform.analysis.results import (
@@ -130,7 +131,7 @@ def analyse(
             verdict=verdict,
             summary=summary,
             stop=StopResult.model_validate(vars(stop) | {"at": local(stop.at)}) if stop else None,
-            worth=why.worth(comparison),
+            worth=worth(comparison),
             why=why.why_cost_moved(comparison),
             splits={
                 dimension: segments.split_by(database, comparison, dimension, planned)

@@ -1,10 +1,14 @@
 """One variant against control: each metric's test, estimate and standing."""
 
+import math
 from functools import cached_property
+from typing import Literal
 
-from abplatform.analysis.decide.duration import waiting_for
+from abplatform.analysis.decide.duration import immature, waiting_for
 from abplatform.analysis.decide.guardrail import Guardrail
 from abplatform.analysis.decide.harm import Harm, find_harm
+from abplatform.analysis.decide.watch import Regression, find_regressions
+from abplatform.analysis.decide.zero_cost import ZeroCost, zero_cost
 from abplatform.analysis.results import GuardrailStatus, MetricResult
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.ratio import Estimate, RatioTest
@@ -31,11 +35,14 @@ class Comparison:
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
         self.now = now
         self._one_of: int | None = None
+        self.rivals = len(self.run.plan.treatments)  # that share the primary's level; see Holm's step-down
         self._tests: dict[str, RatioTest] = {}
 
     def why_unknown(self, metric: str) -> str | None:
         snapshot = self.snapshot
-        return snapshot.why_unknown(metric, self.variant) or snapshot.why_unknown(metric, snapshot.control)
+        return _why_unknown(snapshot, metric, self.variant) or _why_unknown(
+            snapshot, metric, snapshot.control
+        )
 
     def test(self, metric: str) -> RatioTest:
         if metric not in self._tests:
@@ -49,12 +56,19 @@ class Comparison:
     def estimate(self, metric: str) -> Estimate:
         if reason := self.why_unknown(metric):
             return Estimate(reason=reason)
+        if self._is_free(metric):
+            ours, theirs = (
+                plain_value(self.snapshot, metric, arm).value for arm in (self.variant, self.snapshot.control)
+            )
+            return Estimate((ours or 0) / (theirs or 1) - 1, reason="what costs nothing has no interval")
         return self.test(metric).estimate(self.boundary(), units=self.snapshot.tested_units)
 
     def gain(self, metric: str, margin: float = 0) -> float:
         """z against no change, or a margin, positive where the variant is better; 0 without enough data."""
-        if self.why_unknown(metric) or self.test(metric).too_little_data():
+        if self.why_unknown(metric):
             return 0.0
+        if self.test(metric).too_little_data():
+            return math.inf if self._is_free(metric) else 0.0
         sign = self.snapshot.harm_sign(metric)
         return -sign * self.test(metric).z(1 + sign * margin)
 
@@ -68,6 +82,8 @@ class Comparison:
             return "breached"
         if self.why_unknown(metric):
             return "unknown"
+        if self._is_free(metric):
+            return "inside"
         has_estimate = not self.test(metric).too_little_data()
         if has_estimate and self.slack(metric) < -self.boundary(ALPHA / len(self.snapshot.margins)):
             return "open" if self.may_be_speed(metric, self.snapshot.margins[metric]) else "breached"
@@ -75,6 +91,17 @@ class Comparison:
         by_count = sample.is_proportion and self.snapshot.margins[metric] > 0
         has_enough = self.units_short(metric) <= 1 if by_count else has_estimate
         return "inside" if has_enough and self.slack(metric) > self.boundary() else "open"
+
+    def standing(self, metric: str) -> GuardrailStatus | None:
+        """Within a segment, guardrails are not judged: the kill switch's error rate is for the whole."""
+        return self.guardrail(metric) if metric in self.snapshot.margins and self._one_of is None else None
+
+    def direction(self, metric: str) -> Literal["better", "worse"] | None:
+        """The primary's is corrected across the variants, as in the verdict."""
+        gain, rivals = self.gain(metric), 1
+        if metric == self.run.plan.primary and self._one_of is None:
+            rivals = self.rivals if gain > 0 else len(self.run.plan.treatments)
+        return None if abs(gain) <= self.boundary(ALPHA / rivals) else "better" if gain > 0 else "worse"
 
     def units_short(self, metric: str) -> float:
         """How many times more units a proportion needs before its margin can be judged."""
@@ -90,15 +117,25 @@ class Comparison:
     def harms(self) -> list[Harm]:
         return find_harm(self.snapshot, self.variant)
 
+    @cached_property
+    def regressions(self) -> dict[str, Regression]:
+        """Only the whole run is watched: not a segment, nor the few metrics of a triggered analysis."""
+        if self._one_of is not None or not self.snapshot.totals.ratios.keys() >= {*self.run.watched_metrics}:
+            return {}
+        return find_regressions(self.snapshot, self.variant, ALPHA, is_final_look=self.is_final_look)
+
+    @cached_property
+    def zero_cost(self) -> ZeroCost | None:
+        return zero_cost(self.snapshot, self.variant, ALPHA)
+
     def result(self, metric: str) -> MetricResult:
-        snapshot, gain = self.snapshot, self.gain(metric)
-        # Within a segment, guardrails are not judged: the kill switch's error rate is for the whole.
-        judged = metric in snapshot.margins and self._one_of is None
+        snapshot, regression = self.snapshot, self.regressions.get(metric)
         control = plain_value(snapshot, metric, snapshot.control)
         compared = {
             **{f"control_{name}": getattr(control, name) for name in ("value", "numerator", "denominator")},
-            "direction": None if abs(gain) <= self.boundary() else "better" if gain > 0 else "worse",
-            "guardrail": self.guardrail(metric) if judged else None,
+            "direction": "worse" if regression else self.direction(metric),
+            "guardrail": self.standing(metric),
+            "watched": None if regression is None else "blocks_ship" if regression.blocks_ship else "worse",
         }
         return plain_value(snapshot, metric, self.variant).model_copy(
             update=compared | vars(self.estimate(metric))
@@ -110,13 +147,23 @@ class Comparison:
         part._one_of = one_of
         return part
 
+    def _is_free(self, metric: str) -> bool:
+        defined = self.run.metrics[metric]
+        is_cost = defined.numerator == "credits" and defined.better == "lower"
+        return is_cost and self.zero_cost is not None and self.zero_cost.is_real
+
     @cached_property
     def _information(self) -> float:
         return self.snapshot.sample_of(UNITS, UNITS, self.variant).information
 
 
+def _why_unknown(snapshot: Snapshot, metric: str, variant: str) -> str | None:
+    reason = snapshot.why_unknown(metric, variant)
+    return reason and (immature(snapshot, metric) or reason)
+
+
 def plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
-    if reason := snapshot.why_unknown(metric, variant):
+    if reason := _why_unknown(snapshot, metric, variant):
         return MetricResult(value=None, reason=reason)
     numerator, denominator = (
         snapshot.total(measure, variant) for measure in snapshot.totals.ratios[metric][:2]
@@ -125,11 +172,10 @@ def plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
 
 
 def primaries_shown_better(comparisons: list[Comparison]) -> set[str]:
-    """Holm's step-down over the variants, the strongest first."""
-    gains = sorted(((c.gain(c.run.plan.primary), c) for c in comparisons), key=lambda pair: -pair[0])
-    better = set()
-    for rank, (gain, comparison) in enumerate(gains):
-        if gain <= comparison.boundary(ALPHA / (len(gains) - rank)):
-            break
-        better.add(comparison.variant)
+    """Holm's step-down over the variants, the strongest first. Their rows then use the level that it left."""
+    better: set[str] = set()
+    for comparison in sorted(comparisons, key=lambda each: -each.gain(each.run.plan.primary)):
+        comparison.rivals = len(comparisons) - len(better)
+        if comparison.direction(comparison.run.plan.primary) == "better":
+            better.add(comparison.variant)
     return better

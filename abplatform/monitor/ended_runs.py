@@ -36,7 +36,13 @@ def _review(database: Database, run: Run, only_new: bool) -> list[Finding]:
         if (old and only_new) or final_results_of(connection, run):
             return []
         cutoffs = [run.cutoff(name) for name in run.plan.treatments]
-        version = data_version(connection, before=max(filter(None, cutoffs)))
+        last = max(filter(None, cutoffs))
+        if not old and run.live_treatments and now < last + run.wait:
+            return []
+        # Outcomes that come after the end, and time alone, move a metric that waits.
+        waits = sorted({metric.wait for metric in run.metrics.values() if metric.wait})
+        matured = [now >= last + wait for wait in waits]
+        version = data_version(connection, before=last + max(waits, default=0)), matured
         reviewed = alerts.id_for(version, cutoffs, run.plan.model_dump_json(), run.plan_edited)
         if (old.reviewed == reviewed) if old else not has_exposures(connection, run):
             return []

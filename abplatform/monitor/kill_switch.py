@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 
 from abplatform import clock
 from abplatform.analysis.analyse import take_snapshot
+from abplatform.analysis.comparison import ALPHA
 from abplatform.analysis.decide.harm import Harm, find_harm
 from abplatform.analysis.decide.ramp import why_held
-from abplatform.analysis.health import check_health
+from abplatform.analysis.decide.watch import find_regressions
+from abplatform.analysis.health import check_health, machines
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.fields import format_percent
@@ -163,23 +165,42 @@ def check_run(database: Database, run: Run, *, now: int, with_health: bool = Tru
     """Harm comes first. A ramp step is only ever taken `with_health`."""
     snapshot = take_snapshot(database, run, run.cutoff(), now=now)
     findings = []
-    for variant in run.live_treatments:
-        if harms := find_harm(snapshot, variant):
-            findings += _act_on(database, run, variant, harms[0])
+    harms = {variant: find_harm(snapshot, variant) for variant in run.live_treatments}
+    for variant, found in harms.items():
+        if found:
+            findings += _act_on(database, run, variant, found[0])
     if with_health:
+        for variant, found in harms.items():
+            if not found or _keeps_running(run):
+                findings += _regressions(database, snapshot, variant, found)
         health = check_health(snapshot)
         for check in health:
             if not check.ok:
                 title = f"the health check {check.check} fails"
-                findings.append(_alert(database, run, "health", title, check.message))
+                message = machines.WITHOUT_NAMES if check.check == machines.CHECK else check.message
+                findings.append(_alert(database, run, "health", title, message))
         findings += _ramp(database, snapshot, health, now)
     units = sum(map(snapshot.size, snapshot.enrolling_arms))
     return findings or [Finding(run.key, "fine", f"no harm shown in {units:,} {snapshot.units}.")]
 
 
+def _keeps_running(run: Run) -> bool:
+    """Stopping a holdout would only give every change to more users."""
+    return run.plan.on_harm == "alert" or run.plan.holdout
+
+
+def _regressions(database: Database, snapshot: Snapshot, variant: str, harms: list[Harm]) -> list[Finding]:
+    run, findings = snapshot.run, []
+    for metric, regression in find_regressions(snapshot, variant, ALPHA).items():
+        is_off = metric in run.plan.guardrails and run.plan.guardrails[metric] is None
+        if not is_off and all(harm.metric != metric for harm in harms):
+            message = f"{variant} keeps running, but {regression.finding}."
+            findings.append(_alert(database, run, "worse", f"{metric} is worse in {variant}", message))
+    return findings
+
+
 def _act_on(database: Database, run: Run, variant: str, harm: Harm) -> list[Finding]:
-    # Stopping a holdout would only give every change to more users.
-    if run.plan.on_harm == "alert" or run.plan.holdout:
+    if _keeps_running(run):
         message = f"{variant} does harm and keeps running: {harm.reason}. {harm.evidence['cost']}"
         return [_alert(database, run, "harm", f"{variant} does harm", message.strip())]
     with database.read(urgent=True) as connection:

@@ -64,6 +64,19 @@ def waiting_for(snapshot: Snapshot, *, now: int) -> str | None:
     )
 
 
+def immature(snapshot: Snapshot, metric: str) -> str | None:
+    """That an arm has no task that is old enough for a metric that waits."""
+    run, wait = snapshot.run, snapshot.run.metrics[metric].wait
+    if not wait or not len(snapshot.totals.exposed_at) or wait not in snapshot.totals.matured_until:
+        return None
+    if all(snapshot.has_reported(metric, arm) for arm in snapshot.enrolling_arms):
+        return None
+    first = int(snapshot.totals.exposed_at.min())
+    if first < snapshot.totals.matured_until[wait]:
+        return "it is waiting for mature tasks with outcomes in each arm"
+    return f"it is waiting for tasks to mature, from {clock.describe(first + wait, run.zone)} on"
+
+
 def _after_days(run: Run, begin: int, days: float) -> int:
     """By the clock on the wall, and later by each excluded day on the way."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from abplatform.analysis.decide.duration import immature
 from abplatform.analysis.decide.harm import find_harm
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
@@ -20,7 +21,7 @@ def why_held(snapshot: Snapshot, health: Sequence[Health]) -> str | None:
             if reason := snapshot.why_unknown(metric, variant) or snapshot.why_unknown(
                 metric, snapshot.control
             ):
-                return f"{in_sentence(run, metric)} is unknown: {reason}"
+                return f"{in_sentence(run, metric)} is unknown: {immature(snapshot, metric) or reason}"
             if snapshot.sample(metric, variant).smaller_arm < MIN_UNITS:
                 return f"{in_sentence(run, metric)} needs {MIN_UNITS} {snapshot.tested_units} in each arm"
         if harms := find_harm(snapshot, variant):

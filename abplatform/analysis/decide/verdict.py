@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.decide import duration, traps
+from abplatform.analysis.decide.settling import possible_gain, units_to_settle
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explain.why import local_metric_trap
 from abplatform.analysis.results import Health, Verdict
 from abplatform.analysis.wording import change, in_sentence, listed, percent
-from abplatform.stats.sequential import single_look_boundary
 
-POWER_Z = single_look_boundary(0.20)  # for an 80% chance of settling what is open
+# Below this many times the boundary, the interval's near end is under a third of the estimate.
+ONLY_JUST = 1.5
 _HEALTH_PROBLEMS = {
     "unpriced_calls": "too many calls have no known price",
     "uncounted_cost": "some cost is not counted",
@@ -23,99 +24,127 @@ _HEALTH_PROBLEMS = {
     "lost_calls": "one arm seems to have lost model calls, so any saving may be lost telemetry",
 }
 
+_Decision = tuple[Verdict, list[str | None]]
+
 
 def decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> tuple[Verdict, str]:
     """`is_better` says whether the primary passed, corrected across the variants."""
     verdict, clauses = _decide(comparison, health, is_better=is_better)
-    if verdict != "invalid" and (trap := local_metric_trap(comparison)):
-        clauses.append(trap)
-    measures_quality = any(comparison.run.metrics[name].is_quality for name in comparison.snapshot.margins)
-    if (
-        not measures_quality
-        and verdict != "invalid"
-        and comparison.snapshot.size(comparison.snapshot.control)
-    ):
-        clauses.append("quality not measured")
-    return verdict, "; ".join(clauses) + "."
-
-
-def _decide(
-    comparison: Comparison, health: Sequence[Health], *, is_better: bool
-) -> tuple[Verdict, list[str]]:
     run, snapshot = comparison.run, comparison.snapshot
-    stop = run.stops.get(comparison.variant)
+    if verdict != "invalid" and snapshot.size(snapshot.control):
+        said = "; ".join(filter(None, clauses))
+        clauses += [
+            regression.finding
+            for metric, regression in comparison.regressions.items()
+            if regression.finding not in said and comparison.standing(metric) != "breached"
+        ]
+        clauses.append(local_metric_trap(comparison))
+        chosen = [*run.plan.watched_guardrails, *run.plan.metrics]
+        measured = [*snapshot.margins, *(name for name in chosen if not comparison.why_unknown(name))]
+        if not any(run.metrics[name].is_quality for name in (*measured, *comparison.regressions)):
+            clauses.append("quality not measured")
+    return verdict, "; ".join(filter(None, clauses)) + "."
+
+
+def _decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> _Decision:
+    run, snapshot = comparison.run, comparison.snapshot
+    stop, is_aa = run.stops.get(comparison.variant), run.plan.is_same_as_control(comparison.variant)
+    costs_nothing = comparison.zero_cost.finding if comparison.zero_cost else None
     if any(check.consequence == "invalid" for check in health):
         clause = "Invalid: the arms did not fill or report as planned, so they cannot be compared"
-        return "invalid", [clause, *([f"it was stopped: {stop.reason}"] if stop else [])]
+        return "invalid", [clause, costs_nothing, f"it was stopped: {stop.reason}" if stop else None]
     if stop and stop.evidence:
-        return "do_not_ship", [
-            f"Stopped automatically: {stop.reason}",
-            "an estimate at a stop is likely too large",
-        ]
+        caveat = "an estimate at a stop is likely too large"
+        if is_aa:
+            caveat = "this is an A/A test, so that was a false alarm or a fault in the set-up"
+        return "do_not_ship", [f"Stopped automatically: {stop.reason}", caveat]
 
-    by_hand = [f"it was stopped by hand ({stop.reason})"] if stop else []
-    if harm := _shown_harm(comparison):
-        return "do_not_ship", [f"Do not ship: {harm}", *by_hand]
-    if harm := harmed_surface(comparison):
-        return "do_not_ship", [f"Do not ship to everybody: {harm}", *by_hand]
+    by_hand = f"it was stopped by hand ({stop.reason})" if stop else None
     if not (snapshot.size(comparison.variant) or snapshot.size(snapshot.control)):
-        if stop or comparison.is_over:
-            return "inconclusive", [f"Inconclusive: no {run.plan.unit} was exposed", *by_hand]
+        if stop or comparison.has_ended:
+            return "inconclusive", [f"Inconclusive: no {run.plan.unit} was exposed", by_hand]
         why = "the file has no start" if run.starts_at is None else f"no {run.plan.unit} has been exposed"
         return "continue", [f"No data yet: {why}"]
-
-    primary = change(in_sentence(run, run.plan.primary), comparison.estimate(run.plan.primary))
-    if stop:
-        return "inconclusive", [f"Stopped by hand ({stop.reason}): {primary}"]
-    claims_saving = run.plan.goal == "improve"
-    found = [
-        traps.lost_use(comparison),
-        traps.moved_denominator(comparison) if claims_saving and is_better else None,
-    ]
-    findings = [trap.finding for trap in found if trap]
     problems = [
         _HEALTH_PROBLEMS.get(check.check, f"the health check {check.check} fails")
         for check in health
         if check.consequence == "blocks_ship"
     ]
-    unsettled = _open_guardrails(comparison)
-    waits = [
-        duration.waiting_for(snapshot, now=comparison.now) or duration.too_short(snapshot, now=comparison.now)
-    ]
-    problems += filter(None, waits)
-    blocked = problems or unsettled or any(trap and trap.blocks_ship for trap in found)
-    if not claims_saving and not blocked and snapshot.margins:
-        return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed"]
-    if claims_saving and not blocked and is_better:
-        guarded = ", and every guardrail is inside its margin" if snapshot.margins else ""
-        return "ship", [f"Ship: {primary}{guarded}", *findings]
+    if is_aa:
+        verdict: Verdict = "inconclusive" if stop or comparison.is_over else "continue"
+        return verdict, [_as_aa_test(comparison), *problems, by_hand]
+    if harm := _shown_harm(comparison):
+        return "do_not_ship", [f"Do not ship: {harm}", costs_nothing, by_hand]
+    if harm := harmed_surface(comparison):
+        return "do_not_ship", [f"Do not ship to everybody: {harm}", by_hand]
+    if stop:
+        return "inconclusive", [f"Stopped by hand ({stop.reason}): {costs_nothing or _primary(comparison)}"]
+    return _without_harm(comparison, problems, is_better=is_better)
 
-    if claims_saving and not is_better and comparison.gain(run.plan.primary):
-        primary += (
-            ", which may be chance"
-            if abs(comparison.gain(run.plan.primary)) <= comparison.boundary()
-            else (", which may be chance with this many variants")
-        )
-    clauses = [*findings, *problems, *unsettled]
-    if (
-        not comparison.is_over
-        and not comparison.why_unknown(run.plan.primary)
-        and claims_saving
-        and (too_few := comparison.test(run.plan.primary).too_little_data(snapshot.tested_units))
-    ):
-        return "continue", [
-            f"Keep going: it is too early to tell, as an estimate {too_few}",
-            *findings,
-            *problems,
-        ]
-    if not comparison.is_over:
-        return "continue", [f"Keep going: {primary}", *clauses]
-    more = (
-        []
-        if problems or findings
-        else _units_to_settle(comparison, needs_primary=claims_saving and not is_better)
+
+def _without_harm(comparison: Comparison, problems: list[str], *, is_better: bool) -> _Decision:
+    snapshot, plan, zero_cost = comparison.snapshot, comparison.run.plan, comparison.zero_cost
+    claims_saving, primary = plan.goal == "improve", _primary(comparison)
+    found = [
+        traps.lost_use(comparison),
+        traps.moved_denominator(comparison) if claims_saving and is_better else None,
+    ]
+    findings = [trap.finding for trap in found if trap]
+    if zero_cost and comparison.run.metrics[plan.primary].uses_credits:
+        primary = zero_cost.finding
+    elif zero_cost:
+        findings.append(zero_cost.finding)
+    wait = duration.waiting_for(snapshot, now=comparison.now) or duration.too_short(
+        snapshot, now=comparison.now
     )
-    return "inconclusive", [f"Inconclusive: {primary}", *clauses, *more]
+    unsettled = _open_guardrails(comparison)
+    is_suspect = any(trap and trap.blocks_ship for trap in found) or (zero_cost and not zero_cost.is_real)
+    if not (problems or wait or unsettled or is_suspect):
+        if not claims_saving and (snapshot.margins or plan.watched_guardrails):
+            return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed", *findings]
+        if claims_saving and is_better:
+            guarded = ", and every guardrail is inside its margin" if snapshot.margins else ""
+            only_just = not zero_cost and comparison.gain(plan.primary) < ONLY_JUST * comparison.boundary()
+            caveat = "an estimate that only just passed is likely too large" if only_just else None
+            return "ship", [f"Ship: {primary}{guarded}", *findings, caveat]
+
+    verdict: Verdict = "inconclusive" if comparison.is_over else "continue"
+    lead = "Inconclusive" if comparison.is_over else "Waiting" if comparison.has_ended else "Keep going"
+    needs_primary = claims_saving and not is_better and not zero_cost
+    may_be_early = needs_primary and not comparison.has_ended and not comparison.why_unknown(plan.primary)
+    if may_be_early and (too_few := comparison.test(plan.primary).too_little_data(snapshot.tested_units)):
+        early = f"{lead}: it is too early to tell, as an estimate {too_few}"
+        return verdict, [early, *findings, *problems, wait if comparison.run.wait else None]
+    opening = f"{lead}: {primary}"
+    if needs_primary and abs(gain := comparison.gain(plan.primary)) > comparison.boundary():
+        opening += ", which may be chance with this many variants" if len(plan.treatments) > 1 else ""
+    elif needs_primary and (gain or possible_gain(comparison)):
+        opening = f"{lead}. Too noisy to tell: {primary}" if possible_gain(comparison) else opening
+        opening += ", which may be chance"
+    can_settle = not (problems or findings or zero_cost) and (comparison.is_over or not comparison.has_ended)
+    more = units_to_settle(comparison, needs_primary=needs_primary) if can_settle else None
+    return verdict, [opening, *findings, *problems, *unsettled, wait, more]
+
+
+def _primary(comparison: Comparison) -> str:
+    primary = comparison.run.plan.primary
+    return change(in_sentence(comparison.run, primary), comparison.estimate(primary))
+
+
+def _as_aa_test(comparison: Comparison) -> str:
+    """All that would decide a real experiment shares 5% here."""
+    run, snapshot = comparison.run, comparison.snapshot
+    metrics = dict.fromkeys((run.plan.primary, *snapshot.margins))
+    level = comparison.boundary(ALPHA / (len(metrics) * len(run.plan.treatments)))
+    opening = f"A/A test, since {comparison.variant} and {snapshot.control} have the same value"
+    if differing := [metric for metric in metrics if abs(comparison.gain(metric)) > level]:
+        seen = listed(change(in_sentence(run, name), comparison.estimate(name)) for name in differing)
+        advice = "chance does that in at most 1 run of 20, so check the telemetry and repeat the test"
+        return f"{opening}: the arms should agree, but {seen}; {advice}"
+    if comparison.estimate(run.plan.primary).effect is None:
+        return f"{opening}: {_primary(comparison)}"
+    noise = f"a change of that size is too noisy to tell with this many {snapshot.units}"
+    return f"{opening}: the arms agree, as they should; {_primary(comparison)}, and {noise}"
 
 
 def _shown_harm(comparison: Comparison) -> str | None:
@@ -126,10 +155,10 @@ def _shown_harm(comparison: Comparison) -> str | None:
         if comparison.guardrail(metric) == "breached":
             moved = change(in_sentence(run, metric), comparison.estimate(metric))
             return f"{moved}, beyond its {percent(margin)} margin"
-    worse = comparison.gain(run.plan.primary) < -comparison.boundary(ALPHA / len(run.plan.treatments))
-    if worse and run.plan.goal == "improve" and not comparison.may_be_speed(run.plan.primary):
-        return change(in_sentence(run, run.plan.primary), comparison.estimate(run.plan.primary))
-    return None
+    is_worse = run.plan.goal == "improve" and comparison.direction(run.plan.primary) == "worse"
+    if is_worse and not comparison.may_be_speed(run.plan.primary):
+        return _primary(comparison)
+    return next((each.finding for each in comparison.regressions.values() if each.blocks_ship), None)
 
 
 def _open_guardrails(comparison: Comparison) -> list[str]:
@@ -144,29 +173,12 @@ def _open_guardrails(comparison: Comparison) -> list[str]:
             else "are not shown to be inside their margins"
         )
         clauses.append(f"{listed(still_open)} {verb}")
-    if unknown := [
-        in_sentence(comparison.run, name) for name, status in statuses.items() if status == "unknown"
-    ]:
+    unknown = []
+    for name in (name for name, status in statuses.items() if status == "unknown"):
+        if reason := duration.immature(comparison.snapshot, name):
+            clauses.append(f"{in_sentence(comparison.run, name)} is unknown ({reason})")
+        else:
+            unknown.append(in_sentence(comparison.run, name))
+    if unknown:
         clauses.append(f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} unknown")
     return clauses
-
-
-def _units_to_settle(comparison: Comparison, *, needs_primary: bool) -> list[str]:
-    """z grows with the root of the units, if the estimates hold."""
-    snapshot, primary = comparison.snapshot, comparison.run.plan.primary
-    unsettled = [metric for metric in snapshot.margins if comparison.guardrail(metric) != "inside"]
-    if any(map(comparison.why_unknown, unsettled)) or not (comparison.gain(primary) or not needs_primary):
-        return []
-    scores = [comparison.slack(metric) for metric in unsettled] + [comparison.gain(primary)] * needs_primary
-    if not scores:
-        return []
-    if min(scores) <= 0:
-        return [f"if these estimates hold, no number of {snapshot.units} would make it ship"]
-    needed = single_look_boundary(ALPHA / len(comparison.run.plan.treatments)) + POWER_Z
-    growth = max([(needed / min(scores)) ** 2, *map(comparison.units_short, unsettled)])
-    more = (growth - 1) * (snapshot.size(comparison.variant) + snapshot.size(snapshot.control))
-    if more < 1:
-        return []
-    return [
-        f"if these estimates hold, about {float(f'{more:.2g}'):,.0f} more {snapshot.units} would settle it"
-    ]

@@ -1,19 +1,16 @@
-"""Why cost moved, and what the change is worth."""
+"""Why cost moved."""
 
 import math
 from collections import Counter
 from itertools import pairwise
 
-from abplatform import clock
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.results import CostPart, Why, Worth
+from abplatform.analysis.results import CostPart, Why
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import percent, signed_percent
-from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.stats.ratio import RatioTest
 from abplatform.store.totals.measures import CALL_CREDITS, CALLS, CREDITS, CREDITS_BY_KIND, TASKS
 
-DAYS_PER_MONTH = 365.25 / 12
 MODELS_SHOWN = 8
 
 
@@ -113,26 +110,3 @@ def local_metric_trap(comparison: Comparison) -> str | None:
         f"each call is {percent(per_call)} cheaper, but tasks take {percent(calls)} more calls: "
         f"{signed_percent(per_task)} per task"
     )
-
-
-def worth(comparison: Comparison) -> Worth | None:
-    """The effect on cost, times what everybody who is targeted would spend on the control."""
-    snapshot, run, totals = comparison.snapshot, comparison.run, comparison.snapshot.totals
-    estimate = comparison.estimate(run.plan.unit.cost_metric)
-    if estimate.effect is None or snapshot.last_event is None or not run.rollout:
-        return None
-    # Only the days since the rollout last rose show how much the present share spends.
-    since = max(int(totals.exposed_at.min()), run.ramped_at or 0)
-    recent = totals.day_ends_at > since
-    if not recent.any():
-        return None
-    credits = totals.per_unit(CREDITS, days=recent)
-    spent = credits[snapshot.arm(snapshot.control)].sum() + credits[
-        snapshot.arm(comparison.variant)
-    ].sum() / (1 + estimate.effect)
-    days = round((totals.day_ends_at.max() - totals.day_ends_at[recent].min()) / clock.DAY) + 1
-    share = (snapshot.shares[snapshot.control] + snapshot.shares[comparison.variant]) * run.rollout
-    share *= run.plan.layer.width if run.plan.layer else 1
-    bill = float(spent / share / days * DAYS_PER_MONTH / CREDITS_PER_DOLLAR)
-    low, high = (None if end is None else bill * end for end in (estimate.low, estimate.high))
-    return Worth(dollars_per_month=bill * estimate.effect, low=low, high=high, monthly_bill=bill, days=days)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abplatform import clock
+from abplatform.analysis.decide.duration import immature
 from abplatform.analysis.decide.guardrail import (
     FALSE_STOP_RATE,
     UNPRICED_TIMES_VARIANT,
@@ -51,6 +52,9 @@ def _gaps(guardrail: Guardrail, *, is_due: bool) -> Iterator[_Gap]:
     snapshot, metric, variant = guardrail.snapshot, guardrail.metric, guardrail.variant
     if metric not in snapshot.margins:
         yield _Gap("off", f"a default guardrail needs events of {snapshot.control} that measure it")
+        return
+    if reason := immature(snapshot, metric):
+        yield _Gap("not yet possible", reason)
         return
     for arm in (snapshot.control, variant):
         if not snapshot.has_reported(metric, arm):

@@ -17,7 +17,7 @@ PAGES = [
 
 
 def fill(lab, variant="new", **keys):
-    lab.define(variants=f"[control, '{variant}']", **keys)
+    lab.define(variants=f"[control, '{variant}']", min_days=3, **keys)
     for arm, cost in (("control", 1000), (variant, 800)):
         lab.enrol(
             arm,
