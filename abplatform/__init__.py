@@ -5,10 +5,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from abplatform.client.sdk.client import Client
+    from abplatform.client.signals import send_signal
     from abplatform.notebook.reader import from_frame, open
 
-__all__ = ["Client", "from_frame", "open"]
-_HOMES = {"Client": "client.sdk.client", "from_frame": "notebook.reader", "open": "notebook.reader"}
+__all__ = ["Client", "from_frame", "open", "send_signal"]
+_HOMES = {
+    "Client": "client.sdk.client",
+    "from_frame": "notebook.reader",
+    "open": "notebook.reader",
+    "send_signal": "client.signals",
+}
 
 
 def __getattr__(name: str) -> object:

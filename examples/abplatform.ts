@@ -8,7 +8,7 @@
 // Nothing here throws. Unsent events are kept in memory only.
 
 type Scalar = string | number | boolean;
-type Metadata = { run: number; why: string; holdout: boolean; scope: string };
+type Metadata = { run: number; why: string; holdout: boolean; scope: string; keeps?: string };
 type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: Metadata };
 export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure"; [field: string]: unknown };
 
@@ -19,6 +19,7 @@ const MAX_RETRY_MS = 30_000;
 const REFRESH_MS = 5000; // how soon a stop arrives
 const MAX_STALE_MS = 300_000; // after this, a stop could have gone unheard, so only what is shipped stays
 const MAX_REMEMBERED_CONTEXTS = 10_000;
+const CLOCK_TOLERANCE_MS = 500;
 
 // A timer must not keep a finished process alive.
 function later(ms: number, work: () => void) {
@@ -30,7 +31,9 @@ function later(ms: number, work: () => void) {
 export class Client {
   /** The last answers for each user and context, so that a session that starts in an outage has what is shipped. */
   readonly lastAnswers = new Map<string, Map<string, Answer>>();
-  private queue: string[] = [];
+  private queue: (() => string)[] = [];
+  private clockOffset?: number; // what to add to this machine's time to get the server's, once it has answered
+  private lastExposure = 0;
   private sending: Promise<boolean> = Promise.resolve(true);
   private timer?: ReturnType<typeof setTimeout>;
   private failures = 0;
@@ -62,7 +65,12 @@ export class Client {
   enqueue(event: Event) {
     try {
       // The id is fixed here, so the server counts a retry once.
-      const line = JSON.stringify({ id: crypto.randomUUID(), time: new Date().toISOString(), ...event });
+      const fields = JSON.parse(JSON.stringify({ id: crypto.randomUUID(), ...event }));
+      const [local, offset, earliest] = [Date.now(), this.clockOffset, this.lastExposure];
+      if (event.type === "exposure") this.lastExposure = Math.max(local + (offset ?? 0), earliest);
+      // If this machine's clock is set back, events still never come before their exposure.
+      const time = () => new Date(Math.max(local + (offset ?? this.clockOffset ?? 0), earliest));
+      const line = () => JSON.stringify({ time: time(), ...fields });
       if (this.queue.length < MAX_QUEUED_EVENTS) this.queue.push(line);
       this.schedule();
     } catch (error) {
@@ -70,9 +78,18 @@ export class Client {
     }
   }
 
-  post(path: string, body: string, timeoutMs: number) {
+  async post(path: string, body: string, timeoutMs: number) {
     const headers = { Authorization: `Bearer ${this.key}`, "Content-Type": "application/json" };
-    return fetch(this.url + path, { method: "POST", headers, body, signal: AbortSignal.timeout(timeoutMs) });
+    const asked = Date.now();
+    const response = await fetch(this.url + path, { method: "POST", headers, body, signal: AbortSignal.timeout(timeoutMs) });
+    const told = Math.ceil(Number(response.headers.get("Abplatform-Time")) / 1000);
+    if (told) {
+      const offset = this.clockOffset ?? 0;
+      const fits = asked + offset - CLOCK_TOLERANCE_MS <= told && told <= Date.now() + offset + CLOCK_TOLERANCE_MS;
+      this.clockOffset = fits ? offset : told - Date.now();
+      this.lastExposure = Math.min(this.lastExposure, Date.now() + this.clockOffset + CLOCK_TOLERANCE_MS);
+    }
+    return response;
   }
 
   private schedule() {
@@ -92,7 +109,8 @@ export class Client {
   private async sendQueue(timeoutMs: number) {
     try {
       while (this.queue.length) {
-        const batch = this.queue.slice(0, BATCH_EVENTS);
+        if (this.clockOffset === undefined) await this.post("/v1/events", '{"events": []}', timeoutMs);
+        const batch = this.queue.slice(0, BATCH_EVENTS).map((line) => line());
         const response = await this.post("/v1/events", `{"events": [${batch.join(",")}]}`, timeoutMs);
         if (!response.ok && response.status !== 400 && response.status !== 413) throw new Error(response.statusText);
         const answer = (await response.json()) as { error?: string; rejected?: { reason: string }[] };
@@ -136,7 +154,8 @@ export class Session {
     for (const { key: experiment, variant, reason, metadata } of this.answers.values()) {
       if ((experiment === key || metadata.holdout) && reason === "SPLIT" && !this.exposed.has(metadata.scope)) {
         this.exposed.add(metadata.scope);
-        this.record({ type: "exposure", experiment, run: metadata.run, variant });
+        const attributes = Object.fromEntries((metadata.keeps?.split(",") ?? []).map((name) => [name, this.context[name]]));
+        this.record({ type: "exposure", experiment, run: metadata.run, variant, attributes });
       }
     }
     return answer.value as T;

@@ -35,6 +35,7 @@ def setup(
     from abplatform.client import laptop
     from abplatform.client.connection import FAILURES, Connection, batch_of, explain
     from abplatform.client.launcher import shims
+    from abplatform.client.server_clock import ServerClock
 
     if remove:
         print("\n".join(shims.remove()) or "Nothing was set up.")
@@ -49,7 +50,7 @@ def setup(
             "Pass --url and --key. On the server, `abplatform keys create NAME --role client` makes a key."
         )
     try:
-        Connection(settings["url"], settings["key"]).send(batch_of([]), timeout=5)
+        Connection(settings["url"], settings["key"], ServerClock()).send(batch_of([]), timeout=5)
     except FAILURES as error:
         raise InputError(
             f"Nothing was set up, because {settings['url']} did not work: {explain(error)}."
@@ -67,9 +68,21 @@ def signal(
     user: Annotated[
         str | None, typer.Option(help="Whose work it is about. By default, this machine's user.")
     ] = None,
-    session: Annotated[str | None, typer.Option(help="By default, that of the agent that runs this.")] = None,
+    task: Annotated[str | None, typer.Option(help="The id of the task that it is about.")] = None,
+    session: Annotated[
+        str | None, typer.Option(help="Without --task, by default that of the agent that runs this.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="When it became known, like 2026-09-01T10:00:00Z. By default, now.")
+    ] = None,
+    id: Annotated[
+        str | None, typer.Option(help="Send the same id and name with a later time to correct it.")
+    ] = None,
 ) -> None:
-    """Record a quality signal or a task's outcome, from an agent's hook or from CI."""
-    from abplatform.client.launcher.signals import send_signal
+    """Record a quality signal or a task's outcome, from an agent's hook or from CI.
 
-    send_signal(name, value, user=user, session=session)
+    The exit code is 0 only if the server has stored it.
+    """
+    from abplatform.client.signals import send_signal
+
+    send_signal(name, value, user=user, task=task, session=session, time=time, id=id)

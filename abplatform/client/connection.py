@@ -7,26 +7,38 @@ from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+from abplatform.client.server_clock import TIME_HEADER, ServerClock, steady
 from abplatform.flags.flag import Flag
+from abplatform.flags.hashing import conceal_draft
 
 # All that a bad network, a bad address or a bad answer can raise.
 FAILURES = (OSError, HTTPException, ValueError, LookupError, TypeError, StopIteration)
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 
+class Flags(dict[str, Flag]):
+    drafts: frozenset[str] = frozenset()  # their keys, hashed
+
+    def has_draft(self, key: str) -> bool:
+        return conceal_draft(key) in self.drafts
+
+
 class Connection(NamedTuple):
     url: str
     key: str
+    clock: ServerClock  # each answer checks it
 
     def open(self, path: str, *, timeout: float, body: bytes | None = None) -> HTTPResponse:
         if not self.url.startswith(("http://", "https://")):
             raise ValueError("the server's URL must begin with http:// or https://")
         request = Request(self.url.rstrip("/") + path, body, {"Content-Type": "application/json"})
         request.add_unredirected_header("Authorization", f"Bearer {self.key.strip()}")
+        asked_at = steady()
         response: HTTPResponse = urlopen(request, timeout=timeout)
+        self.clock.check(response.headers[TIME_HEADER], asked_at)
         return response
 
-    def fetch_flags(self, *, timeout: float) -> dict[str, Flag]:
+    def fetch_flags(self, *, timeout: float) -> Flags:
         with self.open("/v1/flags", timeout=timeout) as response:
             return parse_flags(response.read(MAX_ANSWER_BYTES))
 
@@ -36,8 +48,11 @@ class Connection(NamedTuple):
             return [rejected["reason"] for rejected in json.load(response)["rejected"]]
 
 
-def parse_flags(document: bytes) -> dict[str, Flag]:
-    return {flag["key"]: Flag(flag) for flag in json.loads(document)["flags"]}
+def parse_flags(document: bytes) -> Flags:
+    parts = json.loads(document)
+    flags = Flags((flag["key"], Flag(flag)) for flag in parts["flags"])
+    flags.drafts = frozenset(parts.get("drafts", ()))
+    return flags
 
 
 def batch_of(events: Sequence[dict[str, Any]]) -> bytes:

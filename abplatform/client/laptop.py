@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abplatform.client.connection import Connection
+from abplatform.client.server_clock import ServerClock
 from abplatform.errors import InputError
 from abplatform.text import pseudonym, safe_id
 
@@ -69,10 +70,14 @@ def this_laptop() -> Laptop:
         )
     pairs = (pair.partition("=") for pair in setting("attributes").split(",") if "=" in pair)
     return Laptop(
-        Connection(setting("url"), setting("key")),
+        Connection(setting("url"), setting("key"), ServerClock()),
         frozenset(name.strip() for name in setting("allow").split(",")),
         {name.strip(): value.strip() for name, _, value in pairs},
     )
+
+
+def has_user() -> bool:
+    return bool(setting("user")) or (config_folder() / "user-id").exists()
 
 
 def user_id() -> str:

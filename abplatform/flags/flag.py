@@ -44,7 +44,9 @@ class Flag:
         self.seed = seed_of(self.key, self.run)
         # It changes when the server deletes users, so that one who returns is exposed again.
         self.exposure_scope: str = self.seed + document.get("deletions", "")
-        self._kept = [*EXPOSURE_CONTEXT, *self.targeting, *document["segments"]][:MAX_ATTRIBUTES]
+        self._kept = [*dict.fromkeys([*EXPOSURE_CONTEXT, *document["segments"], *self.targeting])]
+        del self._kept[MAX_ATTRIBUTES:]
+        self.asked_about = self._kept[len(EXPOSURE_CONTEXT) :]
         self.is_holdout: bool = document["is_holdout"]
         self.holdouts = [(Flag(held["flag"]), held["applies"]) for held in document["holdouts"]]
         self.layer: Mapping[str, Any] | None = document["layer"]

@@ -34,3 +34,8 @@ def bucket(seed: str, unit_id: str) -> int:
 def conceal(salt: str, text: str) -> str:
     """How clients get a targeted user: they can test for a name, and cannot read one."""
     return sha256((salt + text).encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def conceal_draft(key: str) -> str:
+    """So that a client can tell a draft's key from a mistyped one."""
+    return conceal("draft:", key)

@@ -1,13 +1,15 @@
 """From runs to the flags that clients evaluate. Nothing of a plan or its results goes with them."""
 
+import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.flags.buckets import bucket_ranges
 from abplatform.flags.flag import Flag
-from abplatform.flags.hashing import conceal, seed_of
+from abplatform.flags.hashing import conceal, conceal_draft, seed_of
 
 _NAMES_A_PERSON = re.compile(r"(user|account|mail|login)([_.-]?(id|name))?$|^id$", re.IGNORECASE)
 
@@ -28,6 +30,12 @@ def flags_of(runs: Collection[Run], deletions: str = "") -> dict[str, PublishedF
         for run in runs
         if run.starts_at is not None or run.shipped is not None
     }
+
+
+def flags_json(flags: Mapping[str, Flag], runs: Iterable[Run]) -> str:
+    """What `/v1/flags` serves."""
+    drafts = sorted(conceal_draft(run.key) for run in runs if run.key not in flags)
+    return json.dumps({"flags": [flag.document for flag in flags.values()], "drafts": drafts})
 
 
 def flag_of(run: Run, holdouts: Iterable[Run] = (), deletions: str = "") -> PublishedFlag:
@@ -56,6 +64,11 @@ def _document(run: Run, deletions: str) -> dict[str, Any]:
         name: sorted(conceal(seed_of(run.key, run.number), value) for value in values)
         for name, values in _lists_of_people(run).items()
     }
+    excluding = [
+        name.removeprefix(ATTRIBUTE_PREFIX)
+        for name in plan.exclude.where
+        if name.startswith(ATTRIBUTE_PREFIX)
+    ]
     variants = [
         {
             "name": name,
@@ -73,7 +86,7 @@ def _document(run: Run, deletions: str) -> dict[str, Any]:
         "targeting": plan.targeting | concealed,
         "concealed": list(concealed),
         "deletions": deletions,
-        "segments": plan.segments,
+        "segments": [*excluding, *plan.segments],  # what clients keep of a context, with its exposure
         "layer": plan.layer and {"seed": f"layer:{plan.layer.name}:", "buckets": plan.layer.buckets},
         "variants": variants,
         # A closed run enrols nobody, whatever a client's clock says.

@@ -111,7 +111,10 @@ def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:
         warning = f"starting {name} with only what was shipped: {explain(error)}"
         return _launch_with(plan.settings, agent, {}, plan.notes, [warning])
     remember_shipped(connection, flags)
-    now = clock.now()
+    # The agent stamps its telemetry by this machine's clock, so the server must add the very same offset.
+    offset_ms = round(connection.clock.offset / 1000)
+    now = clock.now() + offset_ms * 1000
+    skew = {"clock_offset_ms": str(offset_ms), "launched_at_ms": str(now // 1000)} if offset_ms else {}
     plan = plan_launch(agent, arguments, flags, laptop, context, now)
     if plan.exposures and not dry_run:
         _try_to_expose(connection, plan.exposures, now, deadline)
@@ -120,7 +123,8 @@ def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:
     settings = plan.settings + telemetry_settings(agent, None if keeps_collector else connection)
     destination = "your own collector, which must pass it on" if keeps_collector else connection.url
     notes = [*plan.notes, f"Telemetry goes to {destination}."]
-    return _launch_with(settings, agent, _identity(agent, context, plan.exposures), notes, plan.warnings)
+    identity = _identity(agent, context, plan.exposures, skew)
+    return _launch_with(settings, agent, identity, notes, plan.warnings)
 
 
 def _launch_with(
@@ -132,10 +136,11 @@ def _launch_with(
 
 
 def _identity(
-    agent: Agent, context: Mapping[str, str], exposures: Sequence[Mapping[str, Any]]
+    agent: Agent, context: Mapping[str, str], exposures: Sequence[Mapping[str, Any]], more: dict[str, str]
 ) -> dict[str, str]:
     """Who and what this launch is: for its telemetry, and for `abplatform signal` in its hooks."""
     ours = {f"abplatform.{name}": context[name] for name in ("user", "session", "surface")}
+    ours |= {f"abplatform.{name}": value for name, value in more.items()}
     for exposure in exposures:
         key = escape(exposure["experiment"], safe="")
         ours |= {

@@ -5,9 +5,9 @@ import copy
 import logging
 import multiprocessing.util
 import os
-import time
 import weakref
 from collections.abc import Mapping
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +16,17 @@ from abplatform.client.connection import Connection
 from abplatform.client.laptop import state_folder
 from abplatform.client.sdk.flag_watcher import FlagWatcher
 from abplatform.client.sdk.sender import EXIT_SECONDS, Recorded, Sender
-from abplatform.client.sdk.session import Session
+from abplatform.client.sdk.session import Session, never_raises
 from abplatform.client.sdk.spool import Spool
 from abplatform.client.sdk.successor import appoint_successor
+from abplatform.client.server_clock import ServerClock, steady
+from abplatform.errors import unknown
 from abplatform.flags.exposures import ExposureMemory
 from abplatform.flags.flag import Flag
 from abplatform.flags.serving import serve
 from abplatform.text import pseudonym, scalar_text
 
+MAX_UNKNOWN_KEYS = 100
 logger = logging.getLogger("abplatform")
 _open_clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
@@ -49,9 +52,13 @@ class Client:
         spool: str | Path | None = None,
         max_spool_bytes: int = 100_000_000,
     ) -> None:
-        connection = Connection(
-            url or os.getenv("ABPLATFORM_URL", ""), key or os.getenv("ABPLATFORM_KEY", "")
-        )
+        url = url or os.getenv("ABPLATFORM_URL") or ""
+        # A benchmark reads its own spool when a run ends, so that even a killed run's cost is known.
+        of_bench = os.getenv("ABPLATFORM_BENCH_SPOOL")
+        folder = Path(of_bench or Path(spool or state_folder() / "spool") / pseudonym(url.rstrip("/")))
+        self._clock = ServerClock(folder / "clock" if telemetry and not of_bench else None)
+        self._clock.is_checked = bool(of_bench)  # its server is on this machine
+        connection = Connection(url, key or os.getenv("ABPLATFORM_KEY", ""), self._clock)
         self._context: dict[str, Any] = {
             "client": client,
             "client_version": client_version,
@@ -59,13 +66,10 @@ class Client:
         }
         self._max_stale_seconds = max_stale_seconds
         self._exposed = ExposureMemory()
+        self._unknown_keys: set[str] = set()
         self._watcher = FlagWatcher(connection)
         self._sender: Sender | None = None
         if telemetry and connection.url:
-            folder = Path(spool or state_folder() / "spool")
-            # A benchmark reads its own spool when a run ends, so that even a killed run's cost is known.
-            of_bench = os.getenv("ABPLATFORM_BENCH_SPOOL")
-            folder = Path(of_bench) if of_bench else folder / pseudonym(connection.url.rstrip("/"))
             is_worker = multiprocessing.current_process().name != "MainProcess"
             at_once = is_worker or bool(of_bench)
             self._sender = Sender(connection, Spool(folder, max_spool_bytes), spool_at_once=at_once)
@@ -91,8 +95,9 @@ class Client:
         try:
             watcher = self._watcher
             if (flag := watcher.flags.get(key)) is None:
+                self._warn_once_of(key)
                 return default
-            seconds = time.time()
+            seconds = steady()
             # A stop could have gone unheard. What is shipped has passed its test, and stays.
             if seconds - watcher.confirmed_at > self._max_stale_seconds and not flag.shipped:
                 value = flag.values[flag.control]
@@ -102,10 +107,11 @@ class Client:
                     context = {**context, **(attributes or {}), "user": user}
                 user_id = (user if type(user) is str else scalar_text(user)) or None
                 session_id = session and scalar_text(session)
-                answer, exposures = serve(flag, user_id, session_id, context, now := int(seconds * 1e6))
+                answer, exposures = serve(flag, user_id, session_id, context, self._clock.at(seconds))
                 for exposed_to, assigned in exposures:
                     if self._exposed.remember(exposed_to, assigned, user_id, session_id):
-                        self._record(partial(_exposure_at, now, exposed_to, assigned, user, session, context))
+                        details = exposed_to, assigned, user, session, context
+                        self._record(partial(_exposure_at, seconds, *details))
                 value = answer.value
             return copy.deepcopy(value) if type(value) is dict else value
         except Exception:
@@ -118,8 +124,23 @@ class Client:
         The attributes are for targeting. `surface` also goes on the session's events.
         """
         context = self._context | {name: attributes[name] for name in self._context if name in attributes}
-        context |= {"user": user, "session": id or os.urandom(12).hex()}
-        return Session(self.flag, self._record, context, attributes)
+        return Session(self.flag, self._record, context | {"user": user, "session": id}, attributes)
+
+    @never_raises
+    def signal(
+        self,
+        name: str,
+        value: float = 1,
+        *,
+        user: str | int,
+        task: str | int | None = None,
+        session: str | None = None,
+        time: datetime | str | None = None,
+        **fields: Any,
+    ) -> None:
+        """An outcome of earlier work. It carries only what you give here, and exposes nobody."""
+        about = {"user": user, "task": task, "session": session, "time": time, "recorded_at": steady()}
+        self._record(fields | about | {"type": "signal", "name": name, "value": value})
 
     def flush(self, timeout: float = 5) -> bool:
         """Wait until all that was recorded is with the server, and say whether it is."""
@@ -143,9 +164,17 @@ class Client:
         if self._sender:
             self._sender.add(event)
 
+    def _warn_once_of(self, key: str) -> None:
+        seen, flags = self._unknown_keys, self._watcher.flags
+        if key in seen or not self._watcher.confirmed_at or key in flags or len(seen) >= MAX_UNKNOWN_KEYS:
+            return
+        seen.add(key)
+        if not flags.has_draft(str(key)):
+            logger.warning("Your default is used for the %s", unknown("flag", key, flags))
 
-def _exposure_at(now: int, flag: Flag, *details: Any) -> dict[str, Any]:
-    return flag.exposure(*details) | {"recorded_at": now}
+
+def _exposure_at(seconds: float, flag: Flag, *details: Any) -> dict[str, Any]:
+    return flag.exposure(*details) | {"recorded_at": seconds}
 
 
 def _close_with_worker(client: Client) -> None:

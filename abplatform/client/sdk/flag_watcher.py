@@ -5,8 +5,8 @@ import random
 import threading
 import time
 
-from abplatform.client.connection import FAILURES, Connection, explain, parse_flags
-from abplatform.flags.flag import Flag
+from abplatform.client.connection import FAILURES, Connection, Flags, explain, parse_flags
+from abplatform.client.server_clock import steady
 
 POLL_SECONDS = 4
 SILENCE_SECONDS = 12  # over two missed heartbeats: something is holding the stream back
@@ -17,8 +17,8 @@ class FlagWatcher:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._closed = False
-        self.flags: dict[str, Flag] = {}
-        self.confirmed_at = 0.0  # by the wall clock, which also runs while a laptop sleeps
+        self.flags = Flags()
+        self.confirmed_at = 0.0  # in steady seconds; 0 until flags have come
         self.start()
 
     def start(self) -> None:
@@ -32,7 +32,7 @@ class FlagWatcher:
         was_reachable = True
         while not self._closed:
             try:
-                self.flags, self.confirmed_at = self._connection.fetch_flags(timeout=5), time.time()
+                self.flags, self.confirmed_at = self._connection.fetch_flags(timeout=5), steady()
                 was_reachable = True
             except FAILURES as error:
                 if was_reachable:
@@ -55,7 +55,7 @@ class FlagWatcher:
                     if line.startswith(b"data:"):
                         self.flags, has_flags = parse_flags(line.removeprefix(b"data:")), True
                     if has_flags:  # a proxy's error page confirms nothing
-                        self.confirmed_at = time.time()
+                        self.confirmed_at = steady()
         except FAILURES as error:
             logger.debug("The stream of flags ended: %s", explain(error))
             return False

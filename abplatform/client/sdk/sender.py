@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import random
 import threading
 import time
@@ -11,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.error import HTTPError
 
-from abplatform import clock
-from abplatform.client.connection import FAILURES, Connection, explain
+from abplatform.client.connection import FAILURES, Connection, batch_of, explain
 from abplatform.client.sdk.spool import BATCH_EVENTS, Journal, Spool, joined
+from abplatform.client.sdk.stamps import Stamper
 
 SEND_SECONDS = 1
 MAX_RETRY_SECONDS = 10
@@ -28,7 +27,7 @@ class Sender:
     """One thread moves events to the spool and another empties it, so a hung server holds up neither."""
 
     def __init__(self, connection: Connection, spool: Spool, *, spool_at_once: bool = False) -> None:
-        self._connection, self._spool = connection, spool
+        self._connection, self._spool, self._stamper = connection, spool, Stamper(connection.clock)
         self._closed = False
         self.start(spool_at_once=spool_at_once)
 
@@ -60,7 +59,7 @@ class Sender:
         self._closed = True
 
     def _spool_at_once(self, event: Recorded) -> None:
-        if line := _encoded(event):
+        if line := _encoded(event, self._stamper):
             self._journal.add(line)
 
     def _keep_spooling(self) -> None:
@@ -75,7 +74,8 @@ class Sender:
             if waiting == MAX_QUEUED_EVENTS:
                 logger.warning("Events are recorded faster than they can be saved, so some were dropped.")
             for start in range(0, waiting, BATCH_EVENTS):
-                lines = [_encoded(self._queue.popleft()) for _ in range(min(BATCH_EVENTS, waiting - start))]
+                count = min(BATCH_EVENTS, waiting - start)
+                lines = [_encoded(self._queue.popleft(), self._stamper) for _ in range(count)]
                 self._spool.add(joined(filter(None, lines)))
             self._spool.trim()
 
@@ -103,8 +103,10 @@ class Sender:
 
     def _send_the_spool(self) -> None:
         for name, batch in self._spool.oldest_first():
+            if not self._connection.clock.is_checked:
+                self._connection.send(batch_of([]), timeout=15)
             try:
-                if reasons := self._connection.send(batch, timeout=15):
+                if reasons := self._connection.send(self._stamper.settled(batch), timeout=15):
                     logger.warning("The server rejected %d events. The first: %s", len(reasons), reasons[0])
             except HTTPError as error:
                 if error.code not in (400, 413):
@@ -115,15 +117,10 @@ class Sender:
             self._spool.remove(name)
 
 
-def _encoded(recorded: Recorded) -> bytes | None:
+def _encoded(recorded: Recorded, stamper: Stamper) -> bytes | None:
     try:
         event = recorded() if callable(recorded) else recorded
-        known = {name: value for name, value in event.items() if value is not None}
-        known = {
-            "id": os.urandom(12).hex(),
-            "time": clock.to_datetime(known.pop("recorded_at")).isoformat(),
-            **known,
-        }
+        known = stamper.stamped({name: value for name, value in event.items() if value is not None})
         # numpy's numbers have `item`.
         line = json.dumps(known, default=lambda value: value.item() if hasattr(value, "item") else str(value))
     except Exception as error:  # the values are the harness's, and can raise anything

@@ -10,12 +10,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
-from abplatform import clock
 from abplatform.client.sdk.usage_objects import usage_fields
+from abplatform.client.server_clock import steady
+from abplatform.text import EXPOSURE_CONTEXT
 
 Parameters = ParamSpec("Parameters")
 logger = logging.getLogger("abplatform")
-_current_task: ContextVar[tuple[object, str] | None] = ContextVar("abplatform task", default=None)
+_INHERITED = ("task", "user", "session", *EXPOSURE_CONTEXT)
+# The open blocks, innermost last: each one's session, and the fields that events inside it get.
+_blocks: ContextVar[tuple[tuple["Session", dict[str, Any]], ...]] = ContextVar("abplatform", default=())
 
 
 def never_raises(record: Callable[Parameters, None]) -> Callable[Parameters, None]:
@@ -34,6 +37,7 @@ class Outcome:
     """Set `ok` once you know. It stays unknown otherwise, unless the block raises."""
 
     ok: bool | None = None
+    id: str | int | None = None  # of the task, for signals that are sent later
 
 
 class Session:
@@ -46,11 +50,17 @@ class Session:
         context: Mapping[str, Any],
         attributes: Mapping[str, Any],
     ) -> None:
-        self._evaluate, self._record, self._context, self._attributes = evaluate, record, context, attributes
-        self.user, self.id = context["user"], context["session"]
+        self._evaluate, self._record, self._attributes = evaluate, record, attributes
+        self.user, self.id = context["user"], context["session"] or os.urandom(12).hex()
+        self._context = {**context, "session": self.id}
+        # Until it is used, the session may have been made only to send an outcome of earlier work.
+        self._is_used = False
+        self._given = {name: attributes[name] for name in EXPOSURE_CONTEXT if name in attributes}
+        self._given |= {"user": self.user, "session": context["session"] or None}
 
     def flag(self, key: str, default: Any = None) -> Any:
         """The flag's value here. Ask where you use it: the first time is the exposure."""
+        self._is_used = True
         return self._evaluate(key, self.user, default, session=self.id, attributes=self._attributes)
 
     @never_raises
@@ -73,29 +83,38 @@ class Session:
     @contextmanager
     def tool(self, name: str, **fields: Any) -> Iterator[Outcome]:
         """Time a tool call. It succeeded unless the block raises or sets `ok`."""
-        with _timed(Outcome(ok=True), lambda **timing: self.tool_call(name, **fields | timing)) as outcome:
+        timed = _timed(Outcome(ok=True), lambda **timing: self.tool_call(name, **fields | timing))
+        with self._block(fields), timed as outcome:
             yield outcome
 
     @contextmanager
     def task(self, **fields: Any) -> Iterator[Outcome]:
         """Time one request from a person. Events inside it, in this thread or asyncio task, carry its id."""
-        outer = _current_task.get()
-        _current_task.set((self, os.urandom(8).hex()))
+        ids = (fields.get("task"), fields.get("id"), os.urandom(8).hex())
+        fields["task"] = next(each for each in ids if each not in (None, ""))
+        timed = _timed(Outcome(id=fields["task"]), lambda **timing: self.task_done(**fields | timing))
+        with self._block(fields), timed as outcome:
+            yield outcome
+
+    @contextmanager
+    def _block(self, fields: Mapping[str, Any]) -> Iterator[None]:
+        outer, self._is_used = _blocks.get(), True
+        inherited = {name: fields[name] for name in _INHERITED if fields.get(name) is not None}
+        _blocks.set((*outer, (self, inherited)))
         try:
-            with _timed(Outcome(), lambda **timing: self.task_done(**fields | timing)) as outcome:
-                yield outcome
+            yield
         finally:
-            _current_task.set(outer)
+            _blocks.set(outer)
 
     def _add(self, kind: str, fields: dict[str, Any]) -> None:
-        owner, task = _current_task.get() or (None, None)
-        event = {
-            **self._context,
-            "task": task if owner is self else None,
-            "recorded_at": clock.now(),
-            **fields,
-            "type": kind,
-        }
+        self._is_used = self._is_used or kind != "signal"
+        is_late = not self._is_used and (fields.get("task"), fields.get("time")) != (None, None)
+        event = dict(self._given if is_late else self._context)
+        for owner, inherited in _blocks.get():
+            if owner is self or (owner.id, owner.user) == (self.id, self.user):
+                event |= inherited
+        event |= fields
+        event["type"], event["recorded_at"] = kind, steady()
         if fields.get("attributes"):
             event["attributes"] = dict(fields["attributes"])  # the harness may go on to change its own
         self._record(event)

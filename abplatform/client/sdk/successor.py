@@ -15,6 +15,7 @@ import abplatform
 from abplatform.client.connection import Connection
 from abplatform.client.sdk.sender import EXIT_SECONDS, Sender
 from abplatform.client.sdk.spool import Spool
+from abplatform.client.server_clock import ServerClock
 
 # Its input ends when the worker does, however that happens.
 _SCRIPT = f"""
@@ -29,7 +30,9 @@ send_what_is_left(*settings)
 def appoint_successor(connection: Connection, folder: Path, max_bytes: int) -> None:
     if not getattr(sys, "frozen", False):  # there `sys.executable` is the harness itself
         with suppress(OSError):  # then the events wait for the next client
-            _start(os.getpid(), json.dumps([*connection, str(folder.absolute()), max_bytes]))
+            _start(
+                os.getpid(), json.dumps([connection.url, connection.key, str(folder.absolute()), max_bytes])
+            )
 
 
 @cache
@@ -45,4 +48,4 @@ def _start(_worker: int, settings: str) -> subprocess.Popen[bytes]:
 
 
 def send_what_is_left(url: str, key: str, folder: str, max_bytes: int) -> None:
-    Sender(Connection(url, key), Spool(Path(folder), max_bytes)).close(EXIT_SECONDS)
+    Sender(Connection(url, key, ServerClock()), Spool(Path(folder), max_bytes)).close(EXIT_SECONDS)

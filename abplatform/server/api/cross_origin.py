@@ -3,6 +3,8 @@
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from abplatform.client.server_clock import TIME_HEADER
+
 _PATHS = ("/ofrep/", "/v1/flags", "/v1/events", "/api/features/", "/sub/")
 
 
@@ -14,7 +16,7 @@ class CrossOrigin:
             allow_origins=["*"],
             allow_methods=["GET", "POST"],
             allow_headers=["*"],
-            expose_headers=["ETag", "Retry-After", "x-sse-support"],
+            expose_headers=["ETag", "Retry-After", "x-sse-support", TIME_HEADER],
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from abplatform import clock
+from abplatform.client.server_clock import time_header
 from abplatform.server.auth import may_read, may_send
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served, Services
@@ -26,7 +27,7 @@ async def post_events(request: Request) -> Response:
     batch = await run_in_threadpool(_check, await read_body(request, MAX_BODY_BYTES), key.number)
     rejected = await services.group_commit.store("events", batch)
     reasons = [{"index": position, "reason": str(error)} for position, error in rejected]
-    return JSONResponse({"accepted": batch.size - len(rejected), "rejected": reasons})
+    return JSONResponse({"accepted": batch.size - len(rejected), "rejected": reasons}, headers=time_header())
 
 
 def _check(body: bytes, sender: int) -> Batch:
@@ -44,6 +45,8 @@ def get_results(
     services: Served,
     run: Annotated[int | None, Query()] = None,
     by: Annotated[list[str] | None, Query(max_length=8)] = None,
+    since: str = "",
+    until: str = "",
 ) -> Response:
-    results = services.current_view(key, run, by or ()).results
+    results = services.current_view(key, run, by or (), since, until).results
     return Response(results.model_dump_json(), media_type="application/json")

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Message, Send
 
+from abplatform.client.server_clock import time_header
 from abplatform.server.auth import find_key, may_evaluate
 from abplatform.server.services import Served, Services
 from abplatform.server.state.flag_cache import FlagCache
@@ -53,7 +54,8 @@ async def _key_in_the_path(flags_key: str, services: Served) -> Key:
 
 @router.get("/v1/flags", dependencies=[Depends(may_evaluate)])
 async def get_flags(services: Served) -> Response:
-    return Response(services.flag_cache.flags_json, headers=_UNCACHED, media_type="application/json")
+    headers = _UNCACHED | time_header()
+    return Response(services.flag_cache.flags_json, headers=headers, media_type="application/json")
 
 
 @router.get("/v1/flags/stream")

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from pydantic_core import to_json
 
 from abplatform import clock
+from abplatform.client.server_clock import time_header
 from abplatform.errors import InputError, UnavailableError, quote
 from abplatform.flags.flag import Answer, Flag
 from abplatform.flags.serving import serve
@@ -68,7 +69,7 @@ async def evaluate_all_flags(
         _evaluation(flag, serve(flag, caller.user, caller.session, caller.attributes, now)[0])
         for flag in services.flag_cache.flags.values()
     ]
-    response = JSONResponse({"flags": flags})
+    response = JSONResponse({"flags": flags}, headers=time_header())
     # From the answer itself, so that another context can never be told "not modified" wrongly.
     etag = f'"{hashlib.blake2b(response.body, digest_size=12).hexdigest()}"'
     if etag.strip('"') in request.headers.get("if-none-match", ""):
@@ -111,5 +112,6 @@ def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
             "why": answer.why,
             "holdout": flag.is_holdout,
             "scope": flag.exposure_scope,
-        },
+        }
+        | ({"keeps": ",".join(flag.asked_about)} if flag.asked_about else {}),
     }

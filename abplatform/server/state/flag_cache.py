@@ -5,7 +5,7 @@ import threading
 
 from abplatform import clock
 from abplatform.flags import growthbook
-from abplatform.flags.publishing import PublishedFlag, flags_of
+from abplatform.flags.publishing import PublishedFlag, flags_json, flags_of
 from abplatform.monitor.silence import ALLOWED_SILENCE, Heartbeats, stale_flags_alarm
 from abplatform.store import access
 from abplatform.store.db import shared_settings
@@ -67,6 +67,6 @@ class FlagCache:
     def _publish(self, now: int) -> None:
         flags = self.flags.values()
         if (state := (self._version, [flag.is_enrolling(now) for flag in flags])) != self._published:
-            self.flags_json = json.dumps({"flags": [flag.document for flag in flags]})
+            self.flags_json = flags_json(self.flags, self._runs)
             self.features_json = json.dumps(growthbook.features(flags, now))
             self._published = state

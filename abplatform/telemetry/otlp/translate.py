@@ -12,6 +12,7 @@ from abplatform import clock
 from abplatform.agents.adapter import Adapter, Found
 from abplatform.agents.records import Record
 from abplatform.agents.stock import ADAPTERS
+from abplatform.client.server_clock import first_possible
 from abplatform.errors import InputError
 from abplatform.events import Assigned, HashedIds, NoUserError, SessionLink
 from abplatform.text import safe_id
@@ -87,6 +88,22 @@ def _context(record: Record, adapter: Adapter) -> dict[str, Any]:
 
 
 def _time(record: Record) -> datetime:
+    """On the server's clock, where the launcher has said how far the machine's is from it."""
+    stamped = _stamped(record)
+    if "abplatform.clock_offset_ms" not in record.resource:
+        return stamped
+    local, now = clock.to_instant(stamped), clock.now()
+    offset, launch = (
+        int(max(min(record.number(f"abplatform.{name}_ms") or 0, now), -now)) * 1000
+        for name in ("clock_offset", "launched_at")
+    )
+    # The machine's clock may have been put right since the launch.
+    return clock.to_datetime(
+        first_possible(local + offset, local, after=min(max(launch, 0), now), before=now)
+    )
+
+
+def _stamped(record: Record) -> datetime:
     try:
         if (text := record.raw("event.timestamp")) and (stamped := datetime.fromisoformat(text)).tzinfo:
             return stamped
