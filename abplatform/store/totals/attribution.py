@@ -51,9 +51,10 @@ def attributed(events: EventColumns, *, excluded: Where = (), split_by: str = ""
         texts["surface"] = events.text(split_by)
     if excluded:
         numbers["is_excluded"] = ((matches := events.passing(excluded)) | matches[anchor]).astype(float)
-    if not (events.is_a("signal").any() or "task" in texts):
+    if not events.is_a("signal").any():
         return EventColumns(events.day, numbers, texts)
     numbers["sent_at"], numbers["time"] = numbers["time"], numbers["time"][anchor]
+    numbers["task_event"] = np.where(events.is_a("task")[anchor], anchor + 1.0, 0.0)
     for name in texts.keys() & {"session", "surface"}:
         own = texts[name]
         texts[name] = own.take(np.where(own.among([None])[anchor], np.arange(len(anchor)), anchor))
@@ -102,7 +103,14 @@ def _with_lags(events: EventColumns) -> EventColumns:
     sent_at, replaced_at = events.numbers["sent_at"], events.numbers["replaced_at"]
     outcome, task = events.number("outcome"), events.text("task")
     rows = np.flatnonzero(~np.isnan(outcome) & ~task.among([None]))
-    of_task = grouped(events.day[rows], events.text("session").codes[rows], task.codes[rows])
+    # Two task events are two tasks, even under one name.
+    keys = (
+        events.day,
+        events.text("session").codes,
+        task.codes,
+        events.numbers["task_event"].astype(np.int64),
+    )
+    of_task = grouped(*(key[rows] for key in keys))
     # At the very same time, a signal overrules the task, and a failure a success.
     order = np.lexsort((-outcome[rows], events.is_a("signal")[rows], sent_at[rows], of_task))
     rows, has_next = rows[order], np.flatnonzero(np.diff(of_task[order]) == 0)

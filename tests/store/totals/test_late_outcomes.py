@@ -200,6 +200,13 @@ def test_a_task_that_only_signals_name_has_one_outcome_too(lab):
     assert (success.numerator, success.denominator) == (0, 1)
 
 
+def test_task_events_that_share_a_name_keep_an_outcome_each(lab):
+    lab.define()
+    lab.send(exposure("u", "new"), *(event("task", hours=h, task="refactor", ok=True) for h in (1, 2, 3, 4)))
+    lab.send(signal("task_success", hours=2.5, task="refactor", value=0))
+    assert lab.value("task_success_rate") == 0.75
+
+
 def test_task_ids_that_begin_again_in_each_session_are_told_apart(lab):
     lab.define(end="2025-09-03")
     lab.send(
