@@ -91,6 +91,18 @@ def test_a_range_with_no_days_of_the_run_is_refused(lab, cli, options, message):
     assert (refused.code, message in refused.err) == (1, True)
 
 
+def test_a_range_after_a_stop_is_empty_and_leaves_no_record(lab, cli, url):
+    lab.define(now=instant(0), variants="[control, new, other]", trigger="fired")
+    for arm in ("control", "new", "other"):
+        lab.enrol(arm, 30, daily(10, 20, 30))
+    lab.stop("other", now=instant(12))
+    before = cli("history", "test").out
+    results = abplatform.open(url).results("test", since="2025-09-03", by="model")
+    costs = {name: arm.metrics["credits_per_user_day"].value for name, arm in results.variants.items()}
+    assert (costs, results.state) == ({"control": 31, "new": 31, "other": None}, "running")
+    assert cli("history", "test").out == before
+
+
 def test_days_are_those_of_the_time_zone():
     tokyo = ZoneInfo("Asia/Tokyo")
     days = DateRange.of(datetime(2025, 9, 1, 20, tzinfo=UTC), "2025-09-02", tokyo)
