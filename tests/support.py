@@ -22,7 +22,7 @@ from abplatform.store.access import create_key
 from abplatform.store.events.ingest import ingest
 from abplatform.store.events.repricing import reprice
 from abplatform.store.imports.importer import import_table
-from abplatform.store.queries.usage import usage
+from abplatform.store.queries.usage import as_dicts, usage
 from abplatform.store.runs.apply import apply
 from abplatform.store.runs.definitions import find_run
 from abplatform.store.runs.stops import stop_by_hand
@@ -155,7 +155,7 @@ class Lab:
 
     def usage(self, by=None, **dates):
         with self.database.read() as connection:
-            rows = usage(connection, by, **dates)
+            rows = as_dicts(usage(connection, by, **dates), by)
         return rows if by else rows[0]
 
     def results(self, key="test", number=None, now=None):

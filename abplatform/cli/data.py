@@ -1,6 +1,5 @@
 """Commands that bring usage in and add it up."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from abplatform.store.imports.importer import Imported
-
-_DATE = ["%Y-%m-%d"]
 
 
 def import_file(
@@ -80,8 +77,8 @@ def usage(
     by: Annotated[
         Literal["user", "session", "model", "day"] | None, typer.Option(help="One row for each.")
     ] = None,
-    since: Annotated[datetime | None, typer.Option(formats=_DATE, help="The first day to count.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=_DATE, help="The last day to count.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="The first day to count.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="The last day to count.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON: an object, or with --by a list.")
     ] = False,
@@ -89,22 +86,25 @@ def usage(
     """Add up all stored usage."""
     import json
 
+    from abplatform.config.date_range import DateRange
     from abplatform.store.db import shared_settings
+    from abplatform.store.queries.usage import as_dicts
     from abplatform.store.queries.usage import usage as add_up
     from abplatform.store.totals.refresh import refresh
 
     with context.database() as database:
         refresh(database)
         with database.read() as connection:
-            rows = add_up(connection, by, since=since, until=until)
+            days = DateRange.of(since, until, shared_settings.time_zone(connection))
+            rows = add_up(connection, by, since=days.since, until=days.until)
             simulated = shared_settings.is_simulated(connection)
     if as_json:
-        rows = [row | {"simulated": True} for row in rows] if simulated else rows
-        print(json.dumps(rows if by else rows[0], indent=2))
+        shown = [row | {"simulated": True} if simulated else row for row in as_dicts(rows, by)]
+        print(json.dumps(shown if by else shown[0], indent=2))
     else:
         from abplatform.render.usage_table import usage_report
 
-        print(usage_report(rows, grouped=by is not None, simulated=simulated))
+        print(usage_report(rows, by, simulated=simulated))
 
 
 def _one_each(option: str, given: Pairs) -> dict[str, str]:

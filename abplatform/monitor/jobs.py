@@ -50,7 +50,8 @@ def start_monitor(database: Database, settings: Settings) -> None:
     repeat(partial(refresh, database), settings.check_seconds)  # also when no experiment is running
     repeat(kill_switch.store_heartbeats, POLL_SECONDS)
     repeat(
-        lambda: report(review_ended_runs(database, only_new=True)), max(REVIEW_SECONDS, settings.check_seconds)
+        lambda: report(review_ended_runs(database, only_new=True)),
+        max(REVIEW_SECONDS, settings.check_seconds),
     )
     repeat(review, max(REVIEW_SECONDS, settings.check_seconds))
     repeat(FileWatcher(database, settings.experiments).apply_changes, POLL_SECONDS)

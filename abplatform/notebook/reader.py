@@ -29,7 +29,7 @@ from abplatform.render.templates import fragment
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database, is_missing_file
 from abplatform.store.imports.importer import import_table
-from abplatform.store.queries.usage import Grouping, raw_events, usage
+from abplatform.store.queries.usage import Grouping, Usage, fields_of, raw_events, usage
 from abplatform.store.runs.definitions import find_run, latest_runs, save_run
 from abplatform.store.totals.loading import load_totals
 from abplatform.telemetry.tables.layout import CostUnit, ImportOptions
@@ -112,11 +112,12 @@ class Reader:
             raise InputError(unknown("grouping", by, get_args(Grouping)))
         days = self._days(since, until)
         with self._database.read() as connection:
-            return pd.DataFrame(usage(connection, by, since=days.since, until=days.until))
+            rows = usage(connection, by, since=days.since, until=days.until)
+        return pd.DataFrame(rows, columns=Usage._fields)[fields_of(by)]
 
     def sessions(self, *, since: Day = None, until: Day = None) -> pd.DataFrame:
         found = self.usage("session", since=since, until=until)
-        return found[found["session"].notna()].drop(columns=["users", "sessions"]) if len(found) else found
+        return found[found["session"].notna()].drop(columns=["users", "sessions"])
 
     def events(
         self,

@@ -18,15 +18,15 @@ def cost_per(total: str, days: Sequence[Usage], *, simulated: bool) -> go.Figure
     known = [
         day
         for day in days
-        if day["credits"] is not None
-        and day[total]
-        and day["unpriced_calls"] <= 0.01 * (day["model_calls"] or 0)
+        if day.credits is not None
+        and getattr(day, total)
+        and day.unpriced_calls <= 0.01 * (day.model_calls or 0)
     ]
     if not known:
         return None
     bars = go.Bar(
-        x=[day["day"] for day in known],
-        y=[day["credits"] / day[total] for day in known],
+        x=[day.day for day in known],
+        y=[day.credits / getattr(day, total) for day in known],
         marker_color=LINE,
         hovertemplate="%{x|%b %-d}: %{y:,.2f} credits<extra></extra>",
     )

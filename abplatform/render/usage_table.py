@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from abplatform.render import SIMULATED
-from abplatform.store.queries.usage import Usage
-
-_LABELS = ("user", "session", "model", "day")
+from abplatform.store.queries.usage import LABELS, Grouping, Usage, fields_of
 
 
-def usage_report(rows: Sequence[Usage], *, grouped: bool, simulated: bool) -> str:
+def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool) -> str:
+    def cells(name: str) -> list[str]:
+        return [_cell(getattr(row, name)) for row in rows]
+
+    names = fields_of(by)
     if not rows:
         lines = ["No usage is stored."]
-    elif grouped:
-        names = [name for name in rows[0] if not name.endswith("_tokens")]
-        lines = _side_by_side(
-            [([_heading(name), *(_cell(row[name]) for row in rows)], name in _LABELS) for name in names]
-        )
+    elif by:
+        shown = (name for name in names if not name.endswith("_tokens"))
+        lines = _side_by_side([([_heading(name), *cells(name)], name in LABELS) for name in shown])
     else:
-        lines = _side_by_side([([*map(_heading, rows[0])], True), ([*map(_cell, rows[0].values())], False)])
+        lines = _side_by_side([([*map(_heading, names)], True), ([cells(name)[0] for name in names], False)])
     return "\n".join([SIMULATED, *lines] if simulated else lines)
 
 

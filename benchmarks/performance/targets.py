@@ -153,7 +153,7 @@ def twenty_experiments(stage: Stage) -> Rows:
 
 
 def twice_the_history(stage: Stage) -> Rows:
-    """Twice the days are stored, and the running experiment is twice as old. The peer is timed just before."""
+    """Twice the days are stored, and the running experiment is twice as old. The peer is timed first."""
     one = stage.passes()
     stage.stop(*stage.running)
     stage.command("import", stage.data.file(earlier=True))

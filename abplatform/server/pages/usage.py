@@ -12,6 +12,7 @@ from abplatform.render import downloads, usage_figures
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import DailyUsage, PowerFor
 from abplatform.server.services import Served
+from abplatform.store.queries.usage import as_dicts
 
 Days = Annotated[int, Query(ge=1, le=3660)]
 router = APIRouter()
@@ -36,7 +37,8 @@ def usage_page(request: Request, services: Served, days: Days = 30) -> Response:
 
 @router.get("/usage.{form}")
 def usage_download(form: Literal["csv", "json"], services: Served, days: Days = 30) -> Response:
-    rows, simulated = services.results.current(DailyUsage(days=days)), services.flag_cache.simulated
+    rows = as_dicts(services.results.current(DailyUsage(days=days)), "day")
+    simulated = services.flag_cache.simulated
     if form == "json":
         return JSONResponse({"simulated": simulated, "days": rows})
     return download(downloads.as_csv(rows, simulated=simulated), "usage.csv", "text/csv")

@@ -1,7 +1,7 @@
 """Totals of all stored usage, apart from any experiment."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from abplatform import clock
+from abplatform.config.date_range import DateRange
 from abplatform.events import Event, Grain
 from abplatform.store.db import shared_settings
 from abplatform.store.db.schema.events import events
@@ -21,7 +22,7 @@ from abplatform.store.totals.versions import all_users
 from abplatform.store.totals.windows import FOREVER, Window, WindowReader
 
 Grouping = Literal["user", "session", "model", "day"]
-Usage = dict[str, Any]  # the names of its group, then the fields of Figures
+LABELS = ("user", "session", "model", "day")
 
 credits = func.coalesce(events.c.credits, events.c.priced_credits).label("credits")
 _UNTIMED, _DAILY = Measure("untimed rows"), Measure("daily rows")
@@ -29,9 +30,13 @@ _SESSION_DAYS = m.DAYS.stored("session")
 _SUMMED = (m.CREDITS, m.CALLS.stored(), m.USAGE_ROWS, m.UNPRICED_ROWS, *m.TOKENS.values())
 
 
-class Figures(NamedTuple):
-    """None stands for unknown."""
+class Usage(NamedTuple):
+    """One group's labels and figures. None stands for unknown, and for a label that is not grouped by."""
 
+    user: str | None = None
+    session: str | None = None
+    model: str | None = None
+    day: str | None = None  # as an ISO date
     users: int = 0
     sessions: int | None = 0
     user_days: int = 0
@@ -43,6 +48,16 @@ class Figures(NamedTuple):
     output_tokens: int | None = 0
     credits: float | None = 0.0
     unpriced_calls: int = 0
+
+
+def fields_of(by: Grouping | None) -> list[str]:
+    """What users are shown of each row."""
+    return [*_labels_of(by), *Usage._fields[len(LABELS) :]]
+
+
+def as_dicts(rows: Iterable[Usage], by: Grouping | None) -> list[dict[str, Any]]:
+    names = fields_of(by)
+    return [{name: getattr(row, name) for name in names} for row in rows]
 
 
 def usage(
@@ -62,16 +77,21 @@ def usage(
         users, lambda own, some: _by_group(own, [Window(user, "", *span) for user in some], by), connection
     )
     groups = joined(parts).merged()
-    names = ["user", by] if by == "session" else [by] if by else []
-    rows: list[Usage] = [
-        {name: label or None for name, label in zip(names, labels, strict=True)} | figures._asdict()
-        for labels, figures in zip(groups.labels.decoded(), _figures(groups), strict=True)
-    ]
+    columns: dict[str, list[Any]] = {name: [None] * len(groups.owner) for name in LABELS} | _figures(groups)
+    for place, name in enumerate(_labels_of(by)):
+        columns[name] = [
+            clock.to_datetime(each[place], zone).date().isoformat() if by == "day" else each[place] or None
+            for each in groups.labels.decoded()
+        ]
+    rows = list(map(Usage, *(columns[name] for name in Usage._fields)))
     if by == "day":
-        dated = (row | {"day": clock.to_datetime(row["day"], zone).date().isoformat()} for row in rows)
-        return sorted(dated, key=lambda row: row["day"])
-    rows.sort(key=lambda row: (-(row["credits"] or 0), [row[name] or "" for name in names]))
-    return rows if rows or by else [Figures()._asdict()]
+        return sorted(rows, key=lambda row: row.day or "")
+    rows.sort(key=lambda row: (-(row.credits or 0), row.user or "", row.session or "", row.model or ""))
+    return rows if rows or by else [Usage()]
+
+
+def _labels_of(by: Grouping | None) -> list[str]:
+    return ["user", by] if by == "session" else [by] if by else []
 
 
 def _by_group(connection: Connection, windows: list[Window], by: Grouping | None) -> Slices:
@@ -108,38 +128,31 @@ def _by_group(connection: Connection, windows: list[Window], by: Grouping | None
     return Slices((), 0 * rows.owner, Coded(group, names if by else [()]), values).merged()
 
 
-def _figures(groups: Slices) -> Iterator[Figures]:
-    counted = (
-        m.UNITS,
-        m.SESSIONS,
-        m.DAYS,
-        m.ACTIVE_HOURS,
-        m.CALLS.stored(),
-        m.UNPRICED_ROWS,
-        _UNTIMED,
-        _DAILY,
-    )
-    nothing = np.full(len(groups.owner), np.nan)
-    known = [groups.values.get(each, nothing).tolist() for each in (m.CREDITS, *m.TOKENS.values())]
-    for (users, sessions, days, hours, calls, unpriced, untimed, daily), (cost, *tokens) in zip(
-        zip(*(groups.amounts(each).tolist() for each in counted), strict=True),
-        zip(*known, strict=True),
-        strict=True,
-    ):
-        yield Figures._make(
-            (
-                *(round(users), None if daily or not sessions else round(sessions), round(days)),
-                *(None if untimed else hours, None if daily else round(calls)),
-                *(None if math.isnan(count) else round(count) for count in tokens),
-                *(None if math.isnan(cost) else round(cost, 6), round(unpriced)),
-            )
-        )
+def _figures(groups: Slices) -> dict[str, list[Any]]:
+    """Each figure of a `Usage`, for all groups."""
+
+    def known(measure: Measure) -> Floats:
+        return groups.values.get(measure, np.full(len(groups.owner), np.nan))
+
+    def listed(amounts: Floats, convert: Callable[[float], float] = round) -> list[float | None]:
+        return [None if math.isnan(each) else convert(each) for each in amounts.tolist()]
+
+    is_daily, is_untimed, sessions = map(groups.amounts, (_DAILY, _UNTIMED, m.SESSIONS))
+    return {
+        "users": listed(groups.amounts(m.UNITS)),
+        "sessions": listed(np.where((is_daily > 0) | (sessions == 0), np.nan, sessions)),
+        "user_days": listed(groups.amounts(m.DAYS)),
+        "active_hours": listed(np.where(is_untimed, np.nan, groups.amounts(m.ACTIVE_HOURS)), float),
+        "model_calls": listed(np.where(is_daily, np.nan, groups.amounts(m.CALLS.stored()))),
+        **{name: listed(known(measure)) for name, measure in m.TOKENS.items()},
+        "credits": listed(known(m.CREDITS), lambda cost: round(cost, 6)),
+        "unpriced_calls": listed(groups.amounts(m.UNPRICED_ROWS)),
+    }
 
 
 def _span(connection: Connection, since: date | None, until: date | None) -> tuple[int, int]:
-    zone = shared_settings.time_zone(connection)
-    first = clock.day_around(clock.to_instant(since, zone), zone)[0] if since else 0
-    return first, clock.day_around(clock.to_instant(until, zone), zone)[1] if until else FOREVER
+    days, zone = DateRange(since=since, until=until), shared_settings.time_zone(connection)
+    return days.begins_at(zone), days.ends_at(zone) or FOREVER
 
 
 def raw_events(

@@ -104,4 +104,4 @@ def _copy_between_kinds(source: Connection, target: Connection, table: Table) ->
             write_rows(target, table, rows)
     else:
         with source.execute(query) as found:
-            copy_rows(target, table, table.c.keys(), found.cursor)
+            copy_rows(target, table, table.c.keys(), iter(found.cursor.fetchone, None))
