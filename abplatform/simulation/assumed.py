@@ -30,5 +30,4 @@ def simulated_history(users: int, *, now: int) -> tuple[Database, float]:
     )
     while batch := list(islice(events, 10_000)):
         ingest(database, batch, now=now)
-    database.is_read_only = True
     return database, users / size
