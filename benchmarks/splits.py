@@ -11,6 +11,7 @@ from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.experiment import Experiment
 from abplatform.config.run import Run
 from abplatform.stats.sequential import Floats, Ints, Mask
+from abplatform.store.totals.latest_prices import LatestPrices
 from abplatform.store.totals.measures import (
     CREDITS,
     DAYS,
@@ -60,6 +61,7 @@ class TotalsAtALook:
     hash_agreement: Ints
     sums: dict[Measure, Floats]
     earlier: dict[Measure, Floats]
+    prices = LatestPrices()
     ratios = {  # noqa: RUF012
         "credits_per_user_day": Ratio(CREDITS, DAYS, None),
         "credits_per_session": Ratio(CREDITS, SESSIONS, None),
@@ -73,7 +75,7 @@ class TotalsAtALook:
     def history(self, measure: Measure) -> Floats:
         return self.earlier[measure][: len(self.user)]
 
-    latest = at_latest_prices = per_unit
+    at_latest_prices = per_unit
 
 
 def looks_at(

@@ -31,9 +31,9 @@ class Comparison:
         self.has_ended = self.run.closed_at is not None or bool(
             self.run.starts_at and cutoff and cutoff <= now
         )
-        self.is_over = self.has_ended and not waiting_for(snapshot, now=now)
+        self.is_over = self.has_ended and not waiting_for(snapshot)
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
-        self.now = now
+        self._now = now
         self._one_of: int | None = None
         self.rivals = len(self.run.plan.treatments)  # that share the primary's level; see Holm's step-down
         self._tests: dict[str, RatioTest] = {}
@@ -143,7 +143,7 @@ class Comparison:
 
     def within(self, units: Mask, *, one_of: int) -> "Comparison":
         """The comparison in one of several segments, which share its level equally."""
-        part = Comparison(self.snapshot.within(units), self.variant, now=self.now)
+        part = Comparison(self.snapshot.within(units), self.variant, now=self._now)
         part._one_of = one_of
         return part
 

@@ -26,9 +26,9 @@ def is_untimed(snapshot: Snapshot) -> bool:
     return bool(2 * timed < not_daily)
 
 
-def too_short(snapshot: Snapshot, *, now: int) -> str | None:
+def too_short(snapshot: Snapshot) -> str | None:
     """Why `min_days` holds a ship back. It counts from the first exposures to the last usage."""
-    run, totals = snapshot.run, snapshot.totals
+    run, totals, now = snapshot.run, snapshot.totals, snapshot.now
     last_times = totals.per_unit(LAST_USAGE_TIME)
     last_times = last_times if last_times.any() else totals.per_unit(LAST_TIME)
     if not run.plan.min_days or not last_times.any() or is_untimed(snapshot):
@@ -45,15 +45,16 @@ def too_short(snapshot: Snapshot, *, now: int) -> str | None:
         return None
     left_out = sum(max(min(end, covered) - max(start, begin), 0) for start, end in run.excluded_days)
     days = math.floor(max(covered - begin - left_out, 0) / clock.DAY * 10) / 10
-    said = f"the data covers {days:g} of the {run.plan.min_days:g} days that `min_days` asks for"
+    data = "mature data" if run.wait else "data"
+    said = f"the {data} covers {days:g} of the {run.plan.min_days:g} days that `min_days` asks for"
     if (soonest := min(due, run.ends_at or due) + run.wait) <= now or run.closed_at:
         return said
     return f"{said}, so it cannot ship before {clock.describe(soonest, run.zone)}"
 
 
-def waiting_for(snapshot: Snapshot, *, now: int) -> str | None:
+def waiting_for(snapshot: Snapshot) -> str | None:
     """What a run that has an end still needs time for."""
-    run, cutoff = snapshot.run, snapshot.cutoff
+    run, cutoff, now = snapshot.run, snapshot.cutoff, snapshot.now
     if not (run.wait and cutoff and now < cutoff + run.wait):
         return None
     waits = {name: wait for name in run.deciding_metrics if (wait := run.metrics[name].wait)}

@@ -1,5 +1,6 @@
 """Look for the harm that stops a variant."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import dollars, figure, in_sentence, percent
 from abplatform.stats.harm import HarmTest
 from abplatform.stats.ratio import RatioTest
-from abplatform.store.totals.measures import CREDITS
+from abplatform.store.totals.measures import CREDITS, Measure
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,18 @@ def find_harm(snapshot: Snapshot, variant: str) -> list[Harm]:
     return [Harm(reason + caveat, finding, circumstances) for reason, finding in found]
 
 
+def is_repriced(snapshot: Snapshot, metric: str, arm: str) -> bool:
+    """Whether a change of price sets the arm's tests apart from its bill."""
+    return bool(snapshot.totals.prices.changes) and not all(
+        math.isclose(_latest(snapshot, measure, arm), snapshot.total(measure, arm))
+        for measure in snapshot.totals.ratios[metric][:2]
+    )
+
+
+def _latest(snapshot: Snapshot, measure: Measure, arm: str) -> float:
+    return float(snapshot.totals.at_latest_prices(measure).compress(snapshot.arm(arm)).sum())
+
+
 def _past_the_limit(snapshot: Snapshot, variant: str) -> list[tuple[str, PastLimit]]:
     if (limits := snapshot.run.plan.limits) is None:
         return []
@@ -98,13 +111,14 @@ def _past_the_limit(snapshot: Snapshot, variant: str) -> list[tuple[str, PastLim
 def _breach(snapshot: Snapshot, metric: str, variant: str, outcome: Outcome) -> tuple[str, Breach]:
     numerator, denominator, _ = snapshot.totals.ratios[metric]
     arms = (variant, snapshot.control)
-    value, control_value = (snapshot.total(numerator, arm) / snapshot.total(denominator, arm) for arm in arms)
+    value, control_value = (_latest(snapshot, numerator, a) / _latest(snapshot, denominator, a) for a in arms)
+    repriced = " at the latest prices" * any(is_repriced(snapshot, metric, arm) for arm in arms)
     is_proportion = snapshot.run.metrics[metric].is_proportion
     margin = snapshot.margins[metric]
     whose = "" if outcome.tests[0].shows_harm else f" for the typical {snapshot.run.plan.unit}"
     reason = (
         f"{in_sentence(snapshot.run, metric)}{whose} is worse by {'far ' * outcome.is_gross}more than its "
-        f"{percent(margin)} margin ({figure(value, is_proportion=is_proportion)} overall, "
+        f"{percent(margin)} margin ({figure(value, is_proportion=is_proportion)} overall{repriced}, "
         f"against control's {figure(control_value, is_proportion=is_proportion)})"
     )
     return reason, Breach(metric, margin, value, control_value, outcome.alpha, outcome.tests)
@@ -116,7 +130,7 @@ def _circumstances(snapshot: Snapshot, variant: str) -> Circumstances:
     if not snapshot.why_unknown(metric, variant):
         span = (snapshot.last_event or 0) - snapshot.totals.exposed_at[snapshot.arm(variant)].min()
         # A first few hours are not scaled up to a day: they may hold all of its work.
-        per_day = float(snapshot.total(CREDITS, variant) / max(span / clock.DAY, 1))
+        per_day = float(_latest(snapshot, CREDITS, variant) / max(span / clock.DAY, 1))
         words = f"It was costing {dollars(per_day)} a day"
         effect = RatioTest(snapshot.sample(metric, variant)).estimate(1.96).effect
         if effect is not None and not snapshot.why_unknown(metric, snapshot.control):

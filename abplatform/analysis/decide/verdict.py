@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.decide import duration, traps
+from abplatform.analysis.decide.harm import is_repriced
 from abplatform.analysis.decide.settling import possible_gain, units_to_settle
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explain.why import local_metric_trap
@@ -39,6 +40,9 @@ def decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool)
             if regression.finding not in said and comparison.standing(metric) != "breached"
         ]
         clauses.append(local_metric_trap(comparison))
+        arms = (comparison.variant, snapshot.control)
+        if any(is_repriced(snapshot, run.plan.unit.cost_metric, arm) for arm in arms):
+            clauses.append("a price changed during the run, so cost is compared at the latest prices")
         chosen = [*run.plan.watched_guardrails, *run.plan.metrics]
         measured = [*snapshot.margins, *(name for name in chosen if not comparison.why_unknown(name))]
         if not any(run.metrics[name].is_quality for name in (*measured, *comparison.regressions)):
@@ -94,13 +98,11 @@ def _without_harm(comparison: Comparison, problems: list[str], *, is_better: boo
         primary = zero_cost.finding
     elif zero_cost:
         findings.append(zero_cost.finding)
-    wait = duration.waiting_for(snapshot, now=comparison.now) or duration.too_short(
-        snapshot, now=comparison.now
-    )
+    wait = duration.waiting_for(snapshot) or duration.too_short(snapshot)
     unsettled = _open_guardrails(comparison)
     is_suspect = any(trap and trap.blocks_ship for trap in found) or (zero_cost and not zero_cost.is_real)
     if not (problems or wait or unsettled or is_suspect):
-        if not claims_saving and (snapshot.margins or plan.watched_guardrails):
+        if not claims_saving and snapshot.margins:
             return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed", *findings]
         if claims_saving and is_better:
             guarded = ", and every guardrail is inside its margin" if snapshot.margins else ""

@@ -41,7 +41,7 @@ def worth(comparison: Comparison) -> Worth | None:
     share *= run.rollout * (run.plan.layer.width if run.plan.layer else 1)
     if is_untimed(snapshot):  # only a run that is over says what time such rows cover
         days = (snapshot.as_of - (run.starts_at or 0)) / clock.DAY * (snapshot.as_of == run.ends_at)
-        per_day = float(snapshot.totals.per_unit(CREDITS) @ weights) / (days or 1)
+        per_day = float(snapshot.totals.at_latest_prices(CREDITS) @ weights) / (days or 1)
     else:
         per_day, days = _credits_per_day(snapshot, _days(snapshot, weights))
     if not days:
@@ -67,7 +67,7 @@ def _days(snapshot: Snapshot, weights: Floats) -> list[_Day]:
     """From the first with usage to the last, and a weekend without any at either end of the run."""
     run, totals, since, until = snapshot.run, snapshot.totals, _since(snapshot), snapshot.as_of
     spent = {
-        int(end): float(totals.per_unit(CREDITS, days=totals.day_ends_at == end) @ weights)
+        int(end): float(totals.at_latest_prices(CREDITS, days=totals.day_ends_at == end) @ weights)
         for end in np.unique(totals.day_ends_at[totals.day_ends_at > since])
     }
     if not (ends := [end for end, credits in spent.items() if credits]):

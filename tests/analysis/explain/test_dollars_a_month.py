@@ -78,3 +78,23 @@ def test_daily_totals_and_rows_without_times(lab, column, end, daily):
     lab.import_text("\n".join(["user,variant,credits" + ",date" * column, *rows]), experiment="test")
     worth = lab.results().variants["new"].worth
     assert (worth and worth.monthly_bill) == (daily and pytest.approx(daily * DAYS))
+
+
+def test_a_month_is_at_the_latest_prices(lab):
+    prices = "[{input: 7, output: 7}, {since: 2025-09-12, input: 14, output: 14}]"
+    lab.write("prices.yaml", f"control: {{input: 10, output: 10}}\nnew: {prices}")
+    lab.define(now=instant(0), end="2025-09-15")
+    for arm in ("control", "new"):
+        lab.enrol(
+            arm,
+            30,
+            lambda user, n, arm=arm: [
+                call(user, 24 * day + 9, model=arm, input_tokens=(380_000, 470_000)[n % 2], output_tokens=0)
+                for day in range(14)
+            ],
+        )
+    new = lab.results().variants["new"]
+    monthly = 60 * 4.25 * DAYS  # $4.25 a user-day on control's model, and now 40% more on the other
+    assert (new.worth.monthly_bill, new.worth.dollars_per_month) == pytest.approx((monthly, 0.4 * monthly))
+    assert (new.verdict, round(new.worth.dollars_per_month, -2)) == ("do_not_ship", 3100)
+    assert "(595.00 overall at the latest prices, against control's 425.00)" in new.summary
