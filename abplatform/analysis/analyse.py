@@ -117,8 +117,10 @@ def analyse(
 
     def variant_result(comparison: Comparison, verdict: Verdict, summary: str) -> VariantResult:
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
+        scores = {metric: comparison.result(metric) for metric in metrics}
         if days and verdict != "invalid":
             verdict, summary = exploratory.in_place_of_a_verdict(comparison, days)
+            scores = {metric: exploratory.without_consequence(score) for metric, score in scores.items()}
         summary += record.note_on(name, verdict) if record else ""
         stop = run.stops.get(name)
         return VariantResult(
@@ -126,7 +128,7 @@ def analyse(
             intended_model=_intended_model(snapshot, name),
             enrolment=over_time.enrolment(snapshot, name),
             session_credits=session_percentiles(snapshot, name),
-            metrics={metric: comparison.result(metric) for metric in metrics},
+            metrics=scores,
             stopped=stop is not None,
             verdict=verdict,
             summary=summary,

@@ -18,7 +18,8 @@ def excluded(exclusion: Exclusion) -> Excluded:
 
 
 def as_planned(comparison: Comparison, verdict: Verdict, summary: str, metrics: Sequence[str]) -> AsPlanned:
-    snapshot, results = comparison.snapshot, {name: comparison.result(name) for name in metrics}
+    snapshot = comparison.snapshot
+    results = {name: comparison.result(name) for name in (*metrics, *comparison.regressions)}
     return AsPlanned(
         verdict=verdict,
         summary=summary,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from abplatform import clock
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.results import Verdict
+from abplatform.analysis.results import MetricResult, Verdict
 from abplatform.analysis.wording import change, in_sentence
 from abplatform.config.date_range import DateRange
 from abplatform.config.run import Run
@@ -25,6 +25,11 @@ def narrowed(run: Run, days: DateRange) -> Run:
         ends_at=min(filter(None, (run.ends_at, ends_at)), default=None),
         plan_edited=True,  # nobody planned this end, so it gets no planned end's intervals
     )
+
+
+def without_consequence(result: MetricResult) -> MetricResult:
+    """A metric can be worse on some days, but only the whole run can block a `ship`."""
+    return result.model_copy(update={"watched": "worse"}) if result.watched else result
 
 
 def in_place_of_a_verdict(comparison: Comparison, days: DateRange) -> tuple[Verdict, str]:

@@ -45,7 +45,8 @@ class ScoreRow(NamedTuple):
 
 
 def score_rows(results: Results, variant: VariantResult | AsPlanned) -> list[ScoreRow]:
-    return [score_row(results.metrics[name], result) for name, result in variant.metrics.items()]
+    found = variant.metrics
+    return [score_row(info, found[name]) for name, info in results.metrics.items() if name in found]
 
 
 class Bar(NamedTuple):

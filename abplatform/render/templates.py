@@ -12,7 +12,9 @@ from abplatform.analysis import wording
 from abplatform.render import overview, paired, scorecard, sections
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
-_OUR_CODE = re.compile(r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion)`")
+_OUR_CODE = re.compile(
+    r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days)`"
+)
 
 
 def _with_code(message: str) -> Markup:

@@ -71,6 +71,10 @@ def test_every_surface_says_that_it_is_exploratory(ended, cli, url):
     assert {row["exploratory"] for row in csv.DictReader(io.StringIO(table.text))} == {"up to 2025-09-02"}
     assert set(results.scorecard()["exploratory"]) == {"up to 2025-09-02"}
     assert results.effect_figure().layout.title.text == "exploratory, up to 2025-09-02"
+    served = http.get("/api/experiments/test?until=2025-09-02").json()
+    assert served["exploratory"] == {"since": None, "until": "2025-09-02"}
+    assert served["variants"] == results.model_dump(mode="json")["variants"]
+    assert http.get("/api/experiments/test?since=soon").status_code == 400
     assert "Ship: " in http.get("/experiments/test").text
 
 

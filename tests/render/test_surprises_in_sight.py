@@ -69,6 +69,9 @@ def test_a_watched_metric_that_is_worse_is_not_folded_away(lab, cli, http):
     for name in worse:
         assert f'<th scope="row">{results.metrics[name].label}' in in_sight
     assert "worse, blocks ship" in cli("results", "test").out
+    assert "blocks ship" not in cli("results", "test", "--since", "2025-09-01").out
+    lab.define(exclude="{users: [new-0-0]}")
+    assert worse <= lab.results().variants["new"].as_planned.metrics.keys()
 
 
 def test_the_api_follows_outcomes_that_come_and_mature_after_the_end(lab, cli, http, monkeypatch):
