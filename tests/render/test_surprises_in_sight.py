@@ -32,7 +32,9 @@ def test_a_price_change_is_marked_on_the_chart_and_explained(lab, cli, url, http
         return [call(user, 1 + 24 * day, model="own", input_tokens=10_000 * (1 + n % 3)) for day in range(4)]
 
     both(lab, control=use, variant=use)
-    marks = abplatform.open(url).results("test").effect_figure().layout.annotations
+    results = abplatform.open(url).results("test")
+    assert results.variants["new"].metrics["credits_per_user_day"].value == pytest.approx(3)  # as billed
+    marks = results.effect_figure().layout.annotations
     assert {mark.text: mark.x for mark in marks}["price change"] == "2025-09-03"
     said = "Prices changed on 2025-09-03 (own): changes and dollars use the latest prices, while values match"
     assert said in cli("results", "test").out and said in http.get("/experiments/test").text
