@@ -14,9 +14,7 @@ from abplatform.config.run import Run
 from abplatform.stats.harm_power import smallest_harm_stopped
 from abplatform.stats.ratio import RatioTest, tests_of_splits
 from abplatform.stats.sequential import Floats, Sample, single_look_boundary
-from abplatform.store.db.database import Database
-from abplatform.store.totals.loading import load_totals
-from abplatform.store.totals.versions import span_of_days
+from abplatform.store.queries.past_usage import PastUsage
 
 SPLITS, HARM_SPLITS = 300, 40
 WANTED_POWER = 0.8
@@ -26,16 +24,10 @@ LOG_CHANGES = np.geomspace(1e-3, math.log(100), 400)
 class AASplits:
     """The latest days of stored usage, as if an experiment had begun then and changed nothing."""
 
-    def __init__(self, database: Database, run: Run, days: int, *metrics: str) -> None:
-        with database.read() as connection:
-            ends_at = span_of_days(connection)[1]
-        run = replace(run, key="", starts_at=ends_at - days * clock.DAY, stops={})
-        self.snapshot = Snapshot(
-            run,
-            load_totals(database, run, ends_at, metrics=(*metrics, *run.plan.margins), of_everyone=True),
-            None,
-            now=ends_at + clock.DAY,
-        )
+    def __init__(self, usage: PastUsage, run: Run, days: int, *metrics: str) -> None:
+        run = replace(run, key="", starts_at=usage.ends_at - days * clock.DAY, stops={})
+        totals = usage.totals(run, {*metrics, *run.plan.margins}, days)
+        self.snapshot = Snapshot(run, totals, None, now=usage.ends_at + clock.DAY)
         self.control, self.variant = run.plan.control, run.plan.treatments[0]
         self.units = self.snapshot.size(self.control)
         # The two arms that are compared may hold only a part of the team.

@@ -11,20 +11,23 @@ from abplatform.analysis.planning.power import WEEKS
 from abplatform.analysis.wording import percent
 from abplatform.config.run import Run
 from abplatform.store.db.database import Database
-from abplatform.store.totals.versions import span_of_days
+from abplatform.store.queries.past_usage import PastUsage, mature_span
 
 
 def guardrail_warnings(database: Database, run: Run) -> list[str]:
     """The guardrails that usage like the stored usage could not measure, or would hardly ever settle."""
     with database.read() as connection:
-        starts_at, ends_at = span_of_days(connection)
+        starts_at, ends_at = mature_span(connection, run.wait)
     if ends_at - starts_at < 7 * clock.DAY:
         return []
     planned = round((run.ends_at - run.starts_at) / clock.DAY) if run.starts_at and run.ends_at else 14
     days = max(min(planned, round((ends_at - starts_at) / clock.DAY), 7 * WEEKS[-1]), 1)
     final_rollout = max([run.rollout, *(step.rollout for step in run.plan.ramp)])
+    usage = PastUsage(
+        database, run, [run.metrics[name] for name in run.plan.margins], ends_at=ends_at, days=days
+    )
     past = AASplits(
-        database, replace(run, plan=run.plan.model_copy(update={"rollout": final_rollout}), ramped_to=0), days
+        usage, replace(run, plan=run.plan.model_copy(update={"rollout": final_rollout}), ramped_to=0), days
     )
     warnings = []
     for metric, margin in run.plan.margins.items():

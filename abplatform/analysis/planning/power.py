@@ -1,7 +1,7 @@
 """Before launch: what an experiment could show, found by splitting the team's own past usage at random."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from abplatform.errors import InputError, unknown
 from abplatform.stats.sequential import Floats
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
-from abplatform.store.totals.versions import span_of_days
+from abplatform.store.queries.past_usage import PastUsage, mature_span
 from abplatform.units import Unit
 
 WEEKS = (1, 2, 4)
@@ -59,41 +59,43 @@ def power(
 ) -> Power:
     """`effect` is the size of an improvement. `scale` asks about a team that many times as large."""
     with database.read() as connection:
-        starts_at, ends_at = span_of_days(connection)
         own = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
+        wait = own[metric].wait if metric in own else None
+        starts_at, ends_at = mature_span(connection, wait or 0)
         simulated = shared_settings.is_simulated(connection)
     if not (history_days := round((ends_at - starts_at) / clock.DAY)):
-        raise InputError("No usage is stored. Import some, or pass --users N to assume a team.")
+        problem = (
+            f"No stored usage is old enough for {metric}" if starts_at and wait else "No usage is stored"
+        )
+        raise InputError(f"{problem}. Import some, or pass --users N to assume a team.")
     if metric is not None and metric not in (known := {**builtin_metrics(), **own}):
         raise InputError(unknown("metric", metric, known))
     if not 0.0001 <= share <= 0.9999 or not (effect is None or 0 < effect < 1):
         raise InputError("The share and the effect must be above 0% and below 100%.")
-    units: dict[str, UnitPower] = {}
-    for unit in Unit:
-        variants = {"control": {"weight": 1 - share}, "variant": {"weight": share}}
-        plan = Experiment.model_validate({"unit": unit, "variants": variants, "primary": "credits_per_task"})
-        run = Run("", plan, own)
-        units[unit] = _Curve(database, run, metric or plan.unit.cost_metric, history_days, scale).summary(
-            effect
-        )
+    variants = {"control": {"weight": 1 - share}, "variant": {"weight": share}}
+    plans = ({"unit": unit, "variants": variants, "primary": "credits_per_task"} for unit in Unit)
+    runs, spans = [Run("", Experiment.model_validate(plan), own) for plan in plans], _spans(history_days)
+    needed = [m for run in runs for name, m in run.metrics.items() if name in (metric, *run.plan.margins)]
+    usage = PastUsage(database, runs[0], needed, ends_at=ends_at, days=max(spans))
+    units: dict[str, UnitPower] = {
+        run.plan.unit: _Curve(usage, run, metric or run.plan.unit.cost_metric, spans, scale).summary(effect)
+        for run in runs
+    }
     return Power(history_days=history_days, simulated=simulated, share=share, effect=effect, units=units)
+
+
+def _spans(history_days: int) -> list[int]:
+    # Whole weeks only: a span of all the stored days would leave its users no history to adjust for.
+    spans = {7 * weeks for weeks in WEEKS if 7 * weeks <= history_days} or {history_days}
+    return sorted(spans if len(spans) > 1 else spans | {max(max(spans) // 2, 1)})
 
 
 class _Curve:
     """The smallest effect against the days run: measured within the history, and a power law beyond it."""
 
-    def __init__(self, database: Database, run: Run, metric: str, history_days: int, scale: float) -> None:
-        self.metric, self._shrink, self._scale = metric, scale**-0.5, scale
-        # Whole weeks only: a span of all the stored days would leave its users no history to adjust for.
-        spans = {7 * weeks for weeks in WEEKS if 7 * weeks <= history_days} or {history_days}
-        longest = max(spans)
-        spans |= {max(longest // 2, 1)} if len(spans) < 2 else set()
-        self._pasts = (
-            {days: AASplits(database, run, days, metric) for days in sorted(spans)}
-            if metric in run.metrics
-            else {}
-        )
-        self._longest = longest
+    def __init__(self, usage: PastUsage, run: Run, metric: str, spans: Sequence[int], scale: float) -> None:
+        self.metric, self._shrink, self._scale, self._longest = metric, scale**-0.5, scale, max(spans)
+        self._pasts = {days: AASplits(usage, run, days, metric) for days in spans if metric in run.metrics}
 
     def summary(self, effect: float | None) -> UnitPower:
         if not self._pasts:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from abplatform.config.run import Run
 from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
+from abplatform.store.queries.past_usage import selection_of
 from abplatform.store.queries.usage import credits
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.loading import load_totals
@@ -50,10 +51,13 @@ def dearest_sessions(database: Database, run: Run, count: int) -> dict[str, list
         own = np.flatnonzero(totals.variant[unit] == index)
         owners = set(unit[own[np.argsort(-costs[own])[:count]]])
         windows = [
-            Window(*totals.units[int(n)], int(totals.exposed_at[n]), cutoff or FOREVER) for n in owners
+            Window(*totals.units[int(n)], max(int(totals.counts_from[n]), run.reads_from), cutoff or FOREVER)
+            for n in owners
         ]
         with database.read() as connection:
-            found = WindowReader(connection, windows, _SHOWN).sums(("session",), _SHOWN)
+            found = WindowReader(connection, windows, _SHOWN, selection=selection_of(run)).sums(
+                ("session",), _SHOWN
+            )
         rows = zip(found.owner, found.label("session").decoded(), *map(found.amounts, _SHOWN), strict=True)
         sessions = (
             DearSession(windows[n].user, name, float(cost), *map(int, counts))

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from abplatform.config.metric import Metric
 from abplatform.store.db.schema.events import events
-from abplatform.store.totals.measures import CREDITS, SESSIONS, UNITS, UNPRICED_CALLS, Measure
+from abplatform.store.totals.measures import CREDITS, UNPRICED_CALLS, Measure
 from abplatform.store.totals.ratios import measures_needed, ratio_of
 from abplatform.store.totals.slices import FILTER_LABELS, Slices
 from abplatform.store.totals.versions import all_users
@@ -23,7 +23,7 @@ def value_of(connection: Connection, metric: Metric) -> float | None:
     if unreported or (metric.uses_credits and spending(connection)[1]):
         return None
     above, below = (
-        1.0 if each in (SESSIONS, UNITS) else float(found.amounts(_of_the_run(each)).sum())
+        1.0 if each.is_counted_by_reader else float(found.amounts(_of_the_run(each)).sum())
         for each in (numerator, denominator)
     )
     return above / below if below else None
