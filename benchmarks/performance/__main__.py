@@ -92,7 +92,9 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--rows", nargs="*", choices=[*GROUPS, *STEPS], default=list(GROUPS))
     parser.add_argument("--skip", nargs="+", choices=STEPS, default=[], help="rows to leave out")
-    parser.add_argument("--quick", action="store_true", help="the team at 1M events")
+    parser.add_argument(
+        "--quick", action="store_true", help="the team at 1M events, but for history and memory"
+    )
     parser.add_argument("--files", type=Path, metavar="FOLDER", help="keeps the data for later runs today")
     parser.add_argument("--prepare", action="store_true", help="only write the data into --files")
     parser.add_argument(
@@ -104,6 +106,7 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.quick:
         options.sizes, options.shapes = ["1M"], ["team"]
+        options.skip += ["history", "memory"]  # each imports as much again, and has no target at this size
     return options
 
 

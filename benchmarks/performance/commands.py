@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from benchmarks.performance.dataset import KEY
+from benchmarks.performance.dataset import KEY, LAST_WEEK
 from benchmarks.performance.report import Row, attempt
 from benchmarks.performance.stage import Stage
 from benchmarks.performance.stop_latency import webhook
@@ -22,6 +22,8 @@ ON_THE_DATA = [
     *(f"usage --by {group}" for group in ("user", "session", "model")),
     f"results {KEY}",
     f"results {KEY} --all --by surface --trigger command_rerun",
+    f"results {KEY} --since {{last_week}}",
+    f"results {KEY} --by repo",
     f"results {KEY} --html {{scratch}}/report.html",
     f"side-by-side {KEY} --metric credits_per_task",
     "power --effect 5%",
@@ -47,7 +49,12 @@ ON_NO_DATA = [
     f"bench {KEY} --tasks {{scratch}}/tasks.yaml --jobs 2 -- {{python}} {{scratch}}/agent.py",
     "init",
 ]
-ON_A_LAPTOP = ["run -- claude", "signal satisfaction 1", "setup"]
+ON_A_LAPTOP = [
+    "run -- claude",
+    "signal satisfaction 1",
+    "signal task_success false --user u --task t",
+    "setup",
+]
 _HARNESS = """import abplatform
 with abplatform.Client() as client:
     client.session("u").model_call(credits=1)
@@ -78,9 +85,16 @@ def _until_serving(stage: Stage, words: list[str], environment: Mapping[str, str
 def on_the_data(stage: Stage) -> Iterator[Row]:
     stage.define_empty("spare")
     user = stage.data.sessions()["user"][-1].as_py()
+    # The files have no attributes. A split by one reads every event of the run, whether it has it or not.
+    new = stage.data.new_events(stage.round_size)
+    stage.store(
+        [e | {"attributes": {"repo": f"repo-{n % 3}"}} for n, e in enumerate(new) if "variant" not in e]
+    )
+    stage.settle()
     with TemporaryDirectory() as scratch, webhook() as receiver:
+        environment = stage.space.environment() | receiver
         for entry in ON_THE_DATA:
-            yield _timed(stage, entry, stage.space.environment() | receiver, scratch=scratch, user=user)
+            yield _timed(stage, entry, environment, scratch=scratch, user=user, last_week=LAST_WEEK)
 
 
 def copying(stage: Stage) -> Iterator[Row]:

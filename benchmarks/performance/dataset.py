@@ -23,6 +23,7 @@ BATCH = 500
 EXPERIMENT_DAYS = 14
 YESTERDAY = (clock.now() // clock.DAY - 1) * clock.DAY
 START = YESTERDAY - EXPERIMENT_DAYS * clock.DAY
+LAST_WEEK = clock.to_datetime(YESTERDAY - 7 * clock.DAY).date()
 _YESTERDAYS_NUMBER = 56  # a working day
 
 Sent = dict[str, Any]

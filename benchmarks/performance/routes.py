@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from benchmarks.performance import otlp_bodies
-from benchmarks.performance.dataset import BATCH, KEY, START
+from benchmarks.performance.dataset import BATCH, KEY, LAST_WEEK, START
 from benchmarks.performance.report import Row, amount, attempt
 from benchmarks.performance.stage import REPEATS, Stage
 
@@ -24,6 +24,7 @@ ROUTES = [
     "GET /",
     "GET /experiments/{key}",
     "GET /experiments/{key}?by=surface",
+    "GET /experiments/{key}?since={last_week}",
     "GET /experiments/{key}/scorecard.csv",
     "GET /experiments/{key}/report.html",
     "GET /experiments/{key}/sessions",
@@ -55,7 +56,7 @@ ROUTES = [
 def every_route(stage: Stage) -> Iterator[Row]:
     stage.define_empty("stopped")
     unit = stage.data.exposures(KEY, START, stage.data.sessions())[0]
-    values = unit | {"key": KEY, "form": "csv", "flags_key": stage.space.key("flags")}
+    values = unit | {"key": KEY, "form": "csv", "last_week": LAST_WEEK, "flags_key": stage.space.key("flags")}
     with (
         stage.serving(warm=False) as server,
         httpx.Client(base_url=server.url, timeout=900, trust_env=False) as http,

@@ -96,9 +96,13 @@ class Stage:
             raise RuntimeError(f"{words[0]} exited with {process.returncode}: {(errors or printed)[-500:]}")
         return Ran(time.perf_counter() - started, peak[0], printed)
 
+    @property
+    def round_size(self) -> int:
+        """10,000 events, or a hundredth of a smaller dataset."""
+        return min(10_000, self.data.events // 100)
+
     def new_bodies(self) -> list[bytes]:
-        """10,000 new events, or a hundredth of a smaller dataset."""
-        return bodies(self.data.new_events(min(10_000, self.data.events // 100)))
+        return bodies(self.data.new_events(self.round_size))
 
     def passes(self) -> Cost:
         rounds = [self.new_bodies() for _ in range(REPEATS)]

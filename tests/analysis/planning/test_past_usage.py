@@ -1,9 +1,11 @@
+from datetime import datetime
 
 import pytest
 from support import call, event, exposure, instant, on_both_databases
 
 from abplatform import clock
 from abplatform.analysis.planning.power import power
+from abplatform.store.db import shared_settings
 from abplatform.store.queries.past_usage import PastUsage
 from abplatform.store.queries.sessions import dearest_sessions
 from abplatform.store.totals.measures import CREDITS, SESSIONS
@@ -38,6 +40,17 @@ def test_one_read_gives_each_span_its_own_units_and_history(lab, unit, days, cos
     totals = usage.totals(run, [run.plan.primary], days)
     assert dict(zip(totals.units, totals.per_unit(CREDITS), strict=True)) == costs
     assert (totals.per_unit(SESSIONS).tolist(), totals.history(CREDITS).tolist()) == (sessions, before)
+
+
+def test_a_span_has_whole_days_though_the_clocks_change(lab):
+    with lab.database.write() as connection:
+        shared_settings.write(connection, "timezone", "Australia/Adelaide")  # forward on 5 October
+    run = lab.define()
+    times = ["2025-10-03T23:30:00+09:30", "2025-10-04T00:10:00+09:30", "2025-10-06T12:00:00+10:30"]
+    lab.send(*(call(time=time, credits=10**n) for n, time in enumerate(times)))
+    ends_at = clock.to_instant(datetime.fromisoformat("2025-10-07T00:00:00+10:30"))
+    totals = PastUsage(lab.database, run, [], ends_at=ends_at, days=3).totals(run, [], 3)
+    assert totals.per_unit(CREDITS).tolist() == [110]
 
 
 def test_a_metric_that_waits_is_planned_on_days_that_are_old_enough(lab, monkeypatch):

@@ -75,7 +75,7 @@ def test_apply_warns_of_guardrails_that_cannot_be_measured_or_settled(lab, cli):
         "variants: [a, b]\nprimary: credits_per_task\nguardrails: {edit_failure_rate: 10%, task_success_rate: 1%}",
     )
     done = cli("apply", "--check")
-    warned = {line.split()[2]: line for line in done.err.splitlines()}
+    warned = {line.split()[2]: line for line in done.err.splitlines() if line.startswith("test:")}
     assert (done.code, set(warned)) == (0, {"edit_failure_rate", "task_success_rate", "seconds_per_task"})
     assert "will block `ship`" in warned["edit_failure_rate"]
     assert "hard to settle" in warned["task_success_rate"]
