@@ -6,6 +6,7 @@ import math
 from fnmatch import fnmatchcase
 from importlib.resources import files
 
+import pytest
 from alembic import command
 from alembic.config import Config
 from formats.readings import FOLDER, IMPORTS, answers, import_files
@@ -17,7 +18,7 @@ from abplatform.store.db.database import parse_url
 
 # Where today's answer differs on purpose: a pattern of paths, and why.
 BY_THE_RUN = "Which clients can report a metric is judged from the run's own users and dates."
-INTENDED = {
+IN_BOTH = {
     f"* {key} *1/*{metric}[/_]*": BY_THE_RUN
     for metric, keys in (
         ("credits_per_successful_task", ("billed", "pilot", "untimed")),
@@ -27,15 +28,33 @@ INTENDED = {
     for key in keys
 } | {
     "power */units/session/horizons/*/harm_stopped": "A part of the false stops goes to the tests of gross harm.",
-    "results ended --run 2/*/session_credits_p50/high": "Equal sessions tie, whatever the order of their sums.",
     "results ended --run 1/health/unpriced_calls/message": "Unpriced calls weaken the cost test, and it says so.",
+    "results ended --run 2/*/session_credits_p50/high": "Equal sessions tie, whatever the order of their sums.",
+    "results */worth/*": "A month is scaled by the time covered.",
+    "results */summary": "Its wording says when a result is too noisy to tell, and what it waits for.",
+    "results */splits/surface/*": "People are compared on each surface that they work on.",
+    "results */splits/client*": "So they are for each client and version.",
+}
+# The tidy database has none of the causes of these, so there the same answers must be as they were.
+AS_THEY_ARE_NOW_COUNTED = {
+    "results sessions*": "A session owns the events that come before its exposure.",
+    "units sessions*": "A session owns the events that come before its exposure.",
+    "*credits_per_active_hour*": "A signal makes no active slot.",
+    "usage*/active_hours": "A signal makes no active slot.",
+    "results */last_event": "A signal counts at the time of its session's last event.",
+    "results three*/triggered/*": "A signal counts at the time of its session's last event.",
+    **{
+        f"results {key}*/variants/*/{name}": "Effects use the latest prices."
+        for key in ("three", "ended --run 2", "pilot", "untimed", "billed")
+        for name in ("effect", "low", "high", "p_value")
+    },
 }
 
 
-def fill(url, folder):
+def fill(url, folder, prefix):
     """Make it a database of format 0001, which the first command will migrate in place."""
     saved = folder / "abplatform.db"
-    saved.write_bytes(gzip.decompress((FOLDER / "0001.db.gz").read_bytes()))
+    saved.write_bytes(gzip.decompress((FOLDER / f"{prefix}0001.db.gz").read_bytes()))
     if url.startswith("sqlite"):
         return
     config, old, new = Config(), MetaData(), MetaData()
@@ -90,20 +109,22 @@ def test_differences_are_found_and_new_keys_and_checks_are_not():
 
 
 @on_both_databases
-def test_the_released_answers_stand_and_importing_the_files_again_adds_nothing(url, tmp_path, monkeypatch):
-    fill(url, tmp_path)
+@pytest.mark.parametrize("prefix", ["tidy-", ""])
+def test_the_released_answers_stand_and_importing_the_files_again_adds_nothing(url, prefix, tmp_path, monkeypatch):
+    fill(url, tmp_path, prefix)
+    intended = IN_BOTH | ({} if prefix else AS_THEY_ARE_NOW_COUNTED)
     monkeypatch.setenv("ABPLATFORM_DATABASE_URL", url)
     found = list(
-        differences(json.loads(gzip.decompress((FOLDER / "answers.json.gz").read_bytes())), answers())
+        differences(json.loads(gzip.decompress((FOLDER / f"{prefix}answers.json.gz").read_bytes())), answers())
     )
     unnamed = [
         f"{path}: was {then!r:.300}, is {now!r:.300}"
         for path, then, now in found
-        if not any(fnmatchcase(path, pattern) for pattern in INTENDED)
+        if not any(fnmatchcase(path, pattern) for pattern in intended)
     ]
     (listing := tmp_path / "differences.txt").write_text("\n".join(unnamed))
     assert len(unnamed) == 0, "\n".join([f"All are in {listing}.", *unnamed[:: len(unnamed) // 40 + 1]])
-    assert [each for each in INTENDED if not any(fnmatchcase(path, each) for path, *_ in found)] == []
+    assert [each for each in intended if not any(fnmatchcase(path, each) for path, *_ in found)] == []
 
     def stored():
         asked = ["usage --by session", "results pilot", "results untimed", "results billed"]

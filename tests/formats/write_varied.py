@@ -1,12 +1,15 @@
 """How varied/ was written. It runs only on commit 560e2c6, whose answers it records. All data is simulated.
 
-The clock is Adelaide's, which is half an hour off the hour and skips an hour on 5 October.
+The clock is Adelaide's, which is half an hour off the hour and skips an hour on 5 October. With `--tidy` it wrote
+the tidy- files, which lack what that commit counted in another way: a change of price, signals that come after their
+session's last event, and exposures in mid-session.
 """
 
 import gzip
 import json
 import os
 import sqlite3
+import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -25,6 +28,7 @@ from abplatform.flags.hashing import bucket
 from abplatform.store import shared_settings
 from abplatform.store.opening import open_database
 
+TIDY = "--tidy" in sys.argv
 ZONE = ZoneInfo("Australia/Adelaide")
 FIRST = datetime(2025, 9, 12, tzinfo=ZONE)
 OWN = "metrics: [go_failure_rate, shell_wall_per_session, reviews_per_user_day, large_share, rated_per_user]"
@@ -51,6 +55,8 @@ rated_per_user: {numerator: {count: value, where: {name: satisfaction}}, denomin
     "billed": f"start: 2025-09-27\nend: 2025-10-09T12:00:00\n{TWO}\n{BY_USER}",
 }
 SECOND_RUN = f"run: 2\nstart: 2025-09-22\nend: 2025-10-06T13:07:00\n{MODELS}\n{BY_USER}\nguardrails: {{edit_failure_rate: 20%}}"
+if TIDY:
+    FILES["prices"] = FILES["prices"].replace(", {since: 2025-10-01, input: 1, output: 5}", "")
 random = Random(1)
 
 
@@ -81,7 +87,7 @@ def session(n, number, time, appetite, links):
 
     def emit(kind, seconds=0, **fields):
         nonlocal time
-        time += timedelta(seconds=seconds)
+        time += timedelta(seconds=0 if TIDY and kind == "signal" else seconds)
         event = {"id": f"{number}.{len(sent)}", "type": kind, "time": time.isoformat(), "user": user}
         sent.append(event | {"session": None if n % 31 == 0 else name} | where | fields)
 
@@ -102,7 +108,7 @@ def session(n, number, time, appetite, links):
             **fields,
         )
 
-    if random.random() < 0.3:
+    if random.random() < 0.3 and not TIDY:
         call()  # so that the exposure is in mid-session
     for key, run, arms, by_session, since, until in ENROLLING:
         variant = ["control", "lean", "heavy"][
@@ -260,12 +266,14 @@ def main():
     for key, when in STOPS.items():
         stop_by_hand(database, key, "heavy", reason="Too dear", actor="test", now=clock.to_instant(when))
     assert not ingest(database, late + repeated, now=NOW, links=links[1::2])
-    write_files()
+    if not TIDY:
+        write_files()
     print(*import_files())
     command(["results", "pilot"])  # leaves cached totals, as a database in use has
     sqlite3.connect("abplatform.db").execute("VACUUM INTO 'saved.db'")
-    (FOLDER / "0001.db.gz").write_bytes(gzip.compress(Path("saved.db").read_bytes(), mtime=0))
-    (FOLDER / "answers.json.gz").write_bytes(gzip.compress(json.dumps(answers()).encode(), mtime=0))
+    prefix = "tidy-" * TIDY
+    (FOLDER / f"{prefix}0001.db.gz").write_bytes(gzip.compress(Path("saved.db").read_bytes(), mtime=0))
+    (FOLDER / f"{prefix}answers.json.gz").write_bytes(gzip.compress(json.dumps(answers()).encode(), mtime=0))
 
 
 if __name__ == "__main__":
