@@ -110,12 +110,16 @@ def test_differences_are_found_and_new_keys_and_checks_are_not():
 
 @on_both_databases
 @pytest.mark.parametrize("prefix", ["tidy-", ""])
-def test_the_released_answers_stand_and_importing_the_files_again_adds_nothing(url, prefix, tmp_path, monkeypatch):
+def test_the_released_answers_stand_and_importing_the_files_again_adds_nothing(
+    url, prefix, tmp_path, monkeypatch
+):
     fill(url, tmp_path, prefix)
     intended = IN_BOTH | ({} if prefix else AS_THEY_ARE_NOW_COUNTED)
     monkeypatch.setenv("ABPLATFORM_DATABASE_URL", url)
     found = list(
-        differences(json.loads(gzip.decompress((FOLDER / f"{prefix}answers.json.gz").read_bytes())), answers())
+        differences(
+            json.loads(gzip.decompress((FOLDER / f"{prefix}answers.json.gz").read_bytes())), answers()
+        )
     )
     unnamed = [
         f"{path}: was {then!r:.300}, is {now!r:.300}"

@@ -12,7 +12,6 @@ from abplatform.analysis.assignment import misassigned
 from abplatform.config.run import Run
 from abplatform.flags.buckets import planned_shares
 from abplatform.stats.sequential import Floats, Mask, Sample
-from abplatform.store.totals.entries import excluded_days
 from abplatform.store.totals.measures import LAST_TIME, SESSIONS, UNITS, UNPRICED_ROWS, USAGE_ROWS, Measure
 from abplatform.store.totals.unit_totals import Totals
 
@@ -48,10 +47,6 @@ class Snapshot:
         part = copy.copy(self)
         part.margins, part._sums, part.totals = self.margins, {}, totals
         return part
-
-    @property
-    def excluded_days(self) -> list[tuple[int, int]]:
-        return excluded_days(self.run)
 
     def with_young_units(self) -> "Snapshot":
         everyone = copy.copy(self)

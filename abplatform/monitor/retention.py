@@ -2,6 +2,8 @@
 
 from abplatform import clock
 from abplatform.analysis.analyse import analyse
+from abplatform.analysis.health import machines
+from abplatform.analysis.results import Results
 from abplatform.config.run import Run
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
@@ -24,11 +26,20 @@ def apply_retention(database: Database, days: int, *, now: int) -> int:
     midnight = clock.day_around(min([now - days * clock.DAY, *map(_first_needed, unfinished)]), zone)[0]
     for run in open_runs:
         if _first_needed(run) < midnight:
-            results = analyse(database, run, now=now).model_dump_json()
+            results = _without_names(analyse(database, run, now=now)).model_dump_json()
             with database.write(alone=True) as connection:
                 keep_final_results(connection, run, results)
     # Later exposures stay, for the test of whether a run that overlapped interacts.
     return delete_before(database, midnight, [run for run in runs if _last_cutoff(run) < midnight])
+
+
+def _without_names(results: Results) -> Results:
+    """What is kept outlives `forget`."""
+    plain = {"message": machines.WITHOUT_NAMES}
+    health = [
+        c.model_copy(update=plain) if c.check == machines.CHECK and not c.ok else c for c in results.health
+    ]
+    return results.model_copy(update={"health": health})
 
 
 def _first_needed(run: Run) -> int:

@@ -1,7 +1,7 @@
 """The price of a model call, from its tokens, at the date of the call."""
 
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -125,15 +125,10 @@ class PriceBook:
         return None
 
 
-@cache
-def catalogue_changes() -> list[int]:
-    """The instants at which any listed price changes."""
-    from genai_prices.data_snapshot import get_snapshot
-    from genai_prices.types import StartDateConstraint
-
-    models = (model for provider in get_snapshot().providers for model in provider.models)
-    conditions = (p.constraint for model in models if isinstance(model.prices, list) for p in model.prices)
-    return sorted({clock.to_instant(c.start_date) for c in conditions if isinstance(c, StartDateConstraint)})
+@lru_cache(maxsize=4096)
+def catalogue_changes(model: str) -> list[int]:
+    """The instants at which its list price changes."""
+    return PriceBook({}).steps(model, None).times
 
 
 def charges(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from abplatform.analysis.health import cost, enrolment, guardrails, telemetry
+from abplatform.analysis.health import cost, enrolment, guardrails, machines, telemetry
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
 
@@ -24,4 +24,5 @@ def check_health(snapshot: Snapshot, variants: Sequence[str] | None = None) -> l
         guardrails.guardrail_tests(snapshot, arms),
         telemetry.lost_calls(snapshot, arms),
         telemetry.clocks(snapshot, arms),
+        machines.machine_accounts(snapshot),
     ]

@@ -119,8 +119,8 @@ def clocks(snapshot: Snapshot, arms: list[str]) -> Health:
     message = (
         f"{percent(share)} of the cost arrived after its user's exposure, but is stamped over 15 minutes "
         f"before it, so it is not counted. The arms {'differ' if is_biased else 'are so far alike'} in it. "
-        f"Check the clocks of the {counted(int(np.count_nonzero(early)), 'user')} who sent it, such as "
-        f"{quote(totals.units[int(early.argmax())].user)}, or have clients send their own exposures."
+        f"Check the clocks of the {counted(int(np.count_nonzero(early)), 'user')} who sent it, "
+        "or have clients send their own exposures."
     )
     return Health(check="clocks", ok=False, message=message, consequence="blocks_ship" if is_biased else None)
 

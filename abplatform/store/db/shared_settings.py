@@ -14,7 +14,7 @@ Name = Literal[
     "timezone_is_fixed",  # set once an import has read dates, or times with no offset
     "metrics",  # the last good metrics file, as JSON
     "prices",  # the last good price file, as JSON
-    "catalogue_changes",  # by its version, the instants at which a listed price changes
+    "catalogue_changes",  # the instants at which the list price of a model in use changes
     "priced_with",  # the prices that every stored call is known to reflect
     "revision",  # rises when a run or a key changes
     "deletions",  # changes when rollups are deleted with no trace in the queue

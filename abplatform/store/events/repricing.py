@@ -1,7 +1,5 @@
 """Bring the computed cost of stored calls up to date with the price file and the catalogue."""
 
-import json
-
 from sqlalchemy import Connection, select, tuple_
 
 from abplatform.events import Event
@@ -10,7 +8,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
 from abplatform.store.events.writes import price_book, write_prices
 from abplatform.store.totals.changes import note_edits
-from abplatform.telemetry.pricing import CATALOGUE_VERSION, Priced, catalogue_changes
+from abplatform.telemetry.pricing import CATALOGUE_VERSION, Priced
 
 CHUNK_EVENTS = 5000
 
@@ -19,16 +17,8 @@ def reprice(database: Database) -> int:
     """Return how many calls changed. Works in chunks, and starts over if it was interrupted."""
     with database.read() as connection:
         wanted = _prices_in_force(connection)
-        is_priced = shared_settings.read(connection, "priced_with") == wanted
-        knows_changes = CATALOGUE_VERSION in json.loads(
-            shared_settings.read(connection, "catalogue_changes", "{}")
-        )
-    if not knows_changes:
-        changes = json.dumps({CATALOGUE_VERSION: catalogue_changes()})
-        with database.write() as connection:
-            shared_settings.write(connection, "catalogue_changes", changes)
-    if is_priced:
-        return 0
+        if shared_settings.read(connection, "priced_with") == wanted:
+            return 0
     with database.write() as connection:
         shared_settings.write(connection, "priced_with", "")
     changed, after = 0, ("", "")

@@ -17,7 +17,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.events.ingest import Strays
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.chunks import in_chunks
-from abplatform.store.totals.entries import HISTORY, Entry, excluded_days, without_excluded
+from abplatform.store.totals.entries import HISTORY, Entry, without_excluded
 from abplatform.store.totals.event_columns import Ints, examples, grouped
 from abplatform.store.totals.latest_prices import LatestPrices
 from abplatform.store.totals.ratios import measures_needed, ratio_of
@@ -41,7 +41,7 @@ class _Days(NamedTuple):
 
 
 def selection_of(run: Run) -> Selection:
-    return Selection(m.matching(run.plan.exclude.where).where, excluded_days(run))
+    return Selection(m.matching(run.plan.exclude.where).where, run.excluded_days)
 
 
 def mature_span(connection: Connection, wait: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures
 from abplatform.store.totals.measures import FIRST_TIME
-from abplatform.store.totals.windows import FOREVER, Window, WindowReader
+from abplatform.store.totals.windows import Window, WindowReader
 from abplatform.text import clean_text, pseudonym
 from abplatform.units import UnitId
 
@@ -85,7 +85,7 @@ def without_excluded(run: Run, units: Entries) -> Entries:
     if not (exclude or run.reads_from):
         return units
     users = {stored for typed in exclude.users for stored in (clean_text(typed), pseudonym(typed))}
-    days = {start for start, _ in excluded_days(run)}
+    days = {start for start, _ in run.excluded_days}
 
     def is_excluded(unit: UnitId, entry: Entry) -> bool:
         if unit.user in users:
@@ -101,18 +101,6 @@ def without_excluded(run: Run, units: Entries) -> Entries:
         )
 
     return {unit: entry for unit, entry in units.items() if not is_excluded(unit, entry)}
-
-
-def excluded_days(run: Run) -> list[tuple[int, int]]:
-    """The start and the end of each."""
-    return sorted(
-        {clock.day_around(clock.to_instant(day, run.zone), run.zone) for day in run.plan.exclude.days}
-    )
-
-
-def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
-    found = first_exposures(connection, run, exposed_users(connection, run), run.cutoff() or FOREVER)
-    return {unit: entry.variant for unit, entry in found.items()}
 
 
 def first_events(connection: Connection, run: Run, users: Sequence[str], until: int) -> Entries:

@@ -12,7 +12,7 @@ from abplatform.store.events.writes import price_book
 from abplatform.store.totals.event_columns import Floats
 from abplatform.store.totals.measures import TOKEN_KINDS, TOKENS, Measure
 from abplatform.store.totals.slices import Slices
-from abplatform.telemetry.pricing import CATALOGUE_VERSION, PriceBook, catalogue_changes, in_credits
+from abplatform.telemetry.pricing import PriceBook, in_credits
 
 
 def price_effect(measure: Measure) -> Measure:
@@ -29,6 +29,16 @@ def parts_of(cost: Measure) -> list[Measure]:
     return [replace(cost, field=name) for name in (*(f"{kind}_credits" for kind in TOKEN_KINDS), *TOKENS)]
 
 
+def note_catalogue_changes(connection: Connection, instants: set[int]) -> None:
+    """In a refresher's turn. Readers are then spared the catalogue, which takes long to load."""
+    if instants and not instants <= (known := _catalogue_changes(connection)):
+        shared_settings.write(connection, "catalogue_changes", json.dumps(sorted(known | instants)))
+
+
+def _catalogue_changes(connection: Connection) -> set[int]:
+    return set(json.loads(shared_settings.read(connection, "catalogue_changes", "[]")))
+
+
 @dataclass(frozen=True)
 class LatestPrices:
     changes: tuple[int, ...] = ()  # the instants at which some model's price may have changed, in order
@@ -38,11 +48,7 @@ class LatestPrices:
     @classmethod
     def of(cls, connection: Connection, since: int, until: int) -> "LatestPrices":
         book = price_book(connection)
-        # The catalogue takes long to load.
-        listed = json.loads(shared_settings.read(connection, "catalogue_changes", "{}")).get(
-            CATALOGUE_VERSION
-        )
-        every = {*book.own_changes, *(catalogue_changes() if listed is None else listed)}
+        every = book.own_changes | _catalogue_changes(connection)
         if changes := tuple(sorted(at for at in every if since < at < until)):
             return cls(changes, book, shared_settings.read(connection, "prices"))
         return cls()

@@ -13,9 +13,11 @@ from abplatform.store.db.schema.totals import own_rollups, rollups, user_days
 from abplatform.store.totals import own_measures
 from abplatform.store.totals.attribution import attributed
 from abplatform.store.totals.event_columns import EventColumns
+from abplatform.store.totals.latest_prices import note_catalogue_changes
 from abplatform.store.totals.measures import COLUMNS, FIRST_TIME, Measure
 from abplatform.store.totals.raw_events import UserDay
 from abplatform.store.totals.rollups import roll_up
+from abplatform.telemetry.pricing import catalogue_changes
 
 Columns = dict[str, NDArray[Any]]
 Insert = Callable[[Connection], None]
@@ -24,13 +26,15 @@ Insert = Callable[[Connection], None]
 class RollupRows(NamedTuple):
     built_in: Columns
     own: dict[Measure, Columns]  # has every own measure that was asked for
+    price_changes: set[int]  # of their models, in the catalogue
 
     def without(self, days: Collection[tuple[str, int]]) -> "RollupRows":
         def others(columns: Columns) -> Columns:
             kept = [day not in days for day in zip(columns["user"], columns["day"].tolist(), strict=True)]
             return {name: values[np.array(kept, bool)] for name, values in columns.items()}
 
-        return RollupRows(others(self.built_in), {each: others(rows) for each, rows in self.own.items()})
+        own = {each: others(rows) for each, rows in self.own.items()}
+        return RollupRows(others(self.built_in), own, self.price_changes)
 
 
 def rollup_rows(
@@ -57,7 +61,9 @@ def rollup_rows(
         return {name: column[rows] for name, column in place.items()} | {"measure": number}
 
     durations = {"task_ms": np.array(found.task_ms, object)} if any(found.task_ms) else {}
-    return RollupRows(keys | values | durations, {each: own_rows(each) for each in own})
+    models = set(keys["model"][values["with_input"] > 0]) - {""} if "with_input" in values else ()
+    changes = {instant for model in models for instant in catalogue_changes(model)}
+    return RollupRows(keys | values | durations, {each: own_rows(each) for each in own}, changes)
 
 
 def _insert(connection: Connection, table: Table, columns: Columns) -> None:
@@ -88,6 +94,7 @@ def store(
     else:
         _insert(connection, rollups, rows.built_in)
     store_own(connection, rows)
+    note_catalogue_changes(connection, rows.price_changes)
     write_rows(
         connection,
         user_days,

@@ -185,7 +185,7 @@ class SliceReader:
     @cached_property
     def _selection(self) -> Selection:
         excluded = m.matching(self.run.plan.exclude.where).where
-        return Selection(excluded, entries.excluded_days(self.run), self.split_by)
+        return Selection(excluded, self.run.excluded_days, self.split_by)
 
     @property
     def _primary(self) -> tuple[Measure, Measure]:

@@ -83,9 +83,6 @@ class Totals:
             return in_part.total(SESSIONS, count)
         return self.once(measure, lambda: np.bincount(self._sessions.owner, minlength=count).astype(float))
 
-    def latest(self, time: Measure) -> Floats:
-        return self.per_unit(time)
-
     def at_latest_prices(self, measure: Measure, *, days: Mask | None = None) -> Floats:
         billed = self.per_unit(measure, days=days)
         if self.prices.changes and is_cost(measure):
