@@ -30,6 +30,8 @@ IN_BOTH = {
     "power */units/session/horizons/*/harm_stopped": "A part of the false stops goes to the tests of gross harm.",
     "results ended --run 1/health/unpriced_calls/message": "Unpriced calls weaken the cost test, and it says so.",
     "results ended --run 2/*/session_credits_p50/high": "Equal sessions tie, whatever the order of their sums.",
+    "power */horizons/[12]/*": "A span has whole days, though the clocks change.",
+    "power */days_needed": "A span has whole days, though the clocks change.",
     "results */worth/*": "A month is scaled by the time covered.",
     "results */summary": "Its wording says when a result is too noisy to tell, and what it waits for.",
     "results */splits/surface/*": "People are compared on each surface that they work on.",

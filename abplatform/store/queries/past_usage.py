@@ -40,10 +40,6 @@ class _Days(NamedTuple):
     session: NDArray[np.object_]
 
 
-def selection_of(run: Run) -> Selection:
-    return Selection(m.matching(run.plan.exclude.where).where, run.excluded_days)
-
-
 def mature_span(connection: Connection, wait: int) -> tuple[int, int]:
     """The start and the end of the stored days whose outcomes have had that long to come."""
     starts_at, ends_at = span_of_days(connection)
@@ -59,7 +55,7 @@ class PastUsage:
         """It leaves out what the run excludes."""
         refresh(database)
         self._database, self.ends_at = database, ends_at
-        self._selection = selection_of(run)
+        self._selection = Selection.of(run)
         self._measures = {*_ALWAYS, *(each for metric in metrics for each in measures_needed(metric))}
         self._histories: dict[tuple[bytes, bytes], dict[str, Slices]] = {}
         with database.read() as connection:
@@ -144,11 +140,9 @@ class PastUsage:
                 Window(u, "", end - HISTORY, end) for u, end in zip(some, ends[owners].tolist(), strict=True)
             ]
             reader = WindowReader(connection, windows, wanted, selection=self._selection)
-            sessions = reader.sessions(())
-            counted = replace(sessions, values={m.SESSIONS: np.ones(len(sessions.owner))}).merged()
             return [
                 replace(rows, owner=owners[rows.owner])
-                for rows in (reader.sums(FILTER_LABELS, wanted), counted)
+                for rows in (reader.sums(FILTER_LABELS, wanted), reader.count_sessions())
             ]
 
         if (key := (users.tobytes(), ends.tobytes())) not in self._histories:

@@ -8,11 +8,10 @@ from sqlalchemy import Connection, select
 from abplatform.config.run import Run
 from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
-from abplatform.store.queries.past_usage import selection_of
 from abplatform.store.queries.usage import credits
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.loading import load_totals
-from abplatform.store.totals.windows import FOREVER, Window, WindowReader
+from abplatform.store.totals.windows import FOREVER, Selection, Window, WindowReader
 
 
 class DearSession(NamedTuple):
@@ -55,7 +54,7 @@ def dearest_sessions(database: Database, run: Run, count: int) -> dict[str, list
             for n in owners
         ]
         with database.read() as connection:
-            found = WindowReader(connection, windows, _SHOWN, selection=selection_of(run)).sums(
+            found = WindowReader(connection, windows, _SHOWN, selection=Selection.of(run)).sums(
                 ("session",), _SHOWN
             )
         rows = zip(found.owner, found.label("session").decoded(), *map(found.amounts, _SHOWN), strict=True)

@@ -11,8 +11,6 @@ from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures
-from abplatform.store.totals.measures import FIRST_TIME
-from abplatform.store.totals.windows import Window, WindowReader
 from abplatform.text import clean_text, pseudonym
 from abplatform.units import UnitId
 
@@ -101,26 +99,6 @@ def without_excluded(run: Run, units: Entries) -> Entries:
         )
 
     return {unit: entry for unit, entry in units.items() if not is_excluded(unit, entry)}
-
-
-def first_events(connection: Connection, run: Run, users: Sequence[str], until: int) -> Entries:
-    """As if every unit had been exposed to the control at its first event in the run. For planning.
-
-    Nothing lies between the run's start and that, and counting from a midnight cuts no day.
-    """
-    reader = WindowReader(
-        connection, [Window(user, "", run.starts_at or 0, until) for user in users], [FIRST_TIME]
-    )
-    whole = run.plan.unit.is_whole_user
-    firsts = reader.sums(() if whole else ("session",), [FIRST_TIME])
-    rows = zip(
-        firsts.owner.tolist(), firsts.labels.decoded(), firsts.amounts(FIRST_TIME).tolist(), strict=True
-    )
-    return {
-        UnitId(users[n], "".join(session)): Entry(int(time), run.starts_at or int(time))
-        for n, session, time in rows
-        if whole or session[0]
-    }
 
 
 def first_triggers(connection: Connection, run: Run, exposed: Entries, trigger: str, until: int) -> Entries:

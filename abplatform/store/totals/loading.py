@@ -32,25 +32,22 @@ def load_totals(
     metrics: Iterable[str] | None = None,
     trigger: str | None = None,
     split_by: str = "",
-    of_everyone: bool = False,
 ) -> Totals:
     """Of some `metrics`; by default of all, and in full.
 
     With a `trigger`, only units that sent that signal count, from then on. `split_by` names a field of
-    events that is to take the place of their surface. `of_everyone` needs no exposures.
+    events that is to take the place of their surface.
     """
     # The kill switch's check of one run must not be the one to work off somebody's large backlog.
-    refresh(database, whole=metrics is None or of_everyone)
+    refresh(database, whole=metrics is None)
     names, in_full = tuple(dict.fromkeys(run.metrics if metrics is None else metrics)), metrics is None
-    now, until, prices = now or clock.now(), cutoff or FOREVER, LatestPrices()
-    may_hold = not (of_everyone or split_by or run.reads_from) and cutoff in map(
-        run.cutoff, run.plan.variants
-    )
+    now, until = now or clock.now(), cutoff or FOREVER
+    may_hold = not (split_by or run.reads_from) and cutoff in map(run.cutoff, run.plan.variants)
 
     def load(reader: SliceReader) -> Totals:
         held = _hold(database, reader, cutoff) if may_hold else HeldTotals(reader)
         with held.lock, database.read() as connection:
-            if not of_everyone and final_results_of(connection, run):
+            if final_results_of(connection, run):
                 raise InputError(
                     f"Retention has deleted the events of {run.key}, run {run.number}. "
                     "Its final results remain."
@@ -58,11 +55,10 @@ def load_totals(
             held.update(connection, database)
             return held.totals(connection, database)
 
-    if not of_everyone:
-        with database.read() as connection:
-            prices = LatestPrices.of(connection, max(run.starts_at or 0, run.reads_from), min(now, until))
+    with database.read() as connection:
+        prices = LatestPrices.of(connection, max(run.starts_at or 0, run.reads_from), min(now, until))
     with_parts, matured = in_full or bool(split_by), {}
-    reader = SliceReader(run, names, until, prices, in_full, with_parts, trigger, split_by, of_everyone)
+    reader = SliceReader(run, names, until, prices, in_full, with_parts, trigger, split_by)
     for wait in {run.metrics[name].wait or 0 for name in names} - {0}:
         if (horizon := _mature_until(now, wait, until)) < until:
             theirs = tuple(name for name in names if run.metrics[name].wait == wait)

@@ -1,20 +1,21 @@
 """Read all that an analysis needs about some users' units, as named slices."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection
 
 from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.store.totals import entries
 from abplatform.store.totals import measures as m
-from abplatform.store.totals.entries import Entries, Entry
+from abplatform.store.totals.entries import Entry
 from abplatform.store.totals.event_columns import Coded
+from abplatform.store.totals.held_units import Packed, packed
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, parts_of
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.ratios import measures_needed
@@ -43,10 +44,9 @@ class Known(NamedTuple):
 
 
 class Reading(NamedTuple):
-    units: Entries
-    exposed_at: dict[str, int]  # each user's first exposure
+    found: Packed
     with_history: list[str]
-    # The places in the three fields above own the rows of these three.
+    # The places among the units, the users and those with history own the rows of these three.
     of_units: dict[str, Slices]
     of_users: dict[str, Slices]
     of_histories: dict[str, Slices]
@@ -62,7 +62,6 @@ class SliceReader:
     with_parts: bool = False  # each of the PART_LABELS has days, slots and sessions of its own
     trigger: str | None = None
     split_by: str = ""
-    of_everyone: bool = False
     wait: int = 0  # of its metrics, if that is why `until` is early
 
     @property
@@ -71,12 +70,12 @@ class SliceReader:
 
     @cached_property
     def measures(self) -> list[Measure]:
-        health = () if self.of_everyone or self.wait else (*_FOR_HEALTH, *_OF_LOST_CALLS)
+        health = () if self.wait else (*_FOR_HEALTH, *_OF_LOST_CALLS)
         return list(dict.fromkeys((*_ALWAYS, *health, *self._of_metrics)))
 
     def read(self, connection: Connection, users: Sequence[str], known: Known) -> Reading:
-        find = entries.first_events if self.of_everyone else entries.first_exposures
-        units = entries.without_excluded(self.run, find(connection, self.run, users, self.until))
+        units = entries.first_exposures(connection, self.run, users, self.until)
+        units = entries.without_excluded(self.run, units)
         firsts = dict[str, Entry]()
         for (user, _), entry in units.items():
             firsts[user] = min(entry, firsts.get(user, entry), key=attrgetter("time"))
@@ -95,7 +94,7 @@ class SliceReader:
         changed = windows(units.items(), known.older_days)
         reader = read(changed, {*self._wanted, *_BY_MODEL} if self.in_full else self._wanted)
         of_units, of_users = self._outcomes(reader, changed, read), {}
-        if self.scope and not self.of_everyone:  # for the share of the users' cost that is in no unit
+        if self.scope:  # for the share of the users' cost that is in no unit
             starts = ((UnitId(user, ""), e._replace(counts_from=e.time)) for user, e in firsts.items())
             whole = read(windows(starts, known.older_days), [m.CREDITS])
             of_users["whole_users"] = whole.sums(("is_recent", "grain", "in_session"), [m.CREDITS])
@@ -106,10 +105,7 @@ class SliceReader:
             )
 
         moved = {user: entry for user, entry in firsts.items() if known.histories.get(user) != entry.time}
-        ends = {
-            user: entry.time if self.scope or self.of_everyone else entry.counts_from
-            for user, entry in moved.items()
-        }
+        ends = {user: entry.time if self.scope else entry.counts_from for user, entry in moved.items()}
         if self.scope and ends:  # what a session owns is not history too
             began = of_units["outcome"].total(m.FIRST_TIME, len(units)).tolist()
             for (user, _), time in zip(units, began, strict=True):
@@ -118,7 +114,11 @@ class SliceReader:
         of_histories = self._histories(connection, {} if self.wait else ends)
         of_histories["too_early"] = stamped_too_early(connection, {} if self.scope or self.wait else moved)
         exposed_at = {user: entry.time for user, entry in firsts.items()}
-        return Reading(units, exposed_at, list(moved), of_units, of_users, of_histories)
+        parts = (
+            {name: rows.compact() for name, rows in each.items()}
+            for each in (of_units, of_users, of_histories)
+        )
+        return Reading(packed(units, exposed_at), list(map(sys.intern, moved)), *parts)
 
     def _outcomes(self, reader: WindowReader, windows: Sequence[Window], read: _Read) -> dict[str, Slices]:
         asked: dict[str, tuple[tuple[str, ...], set[Measure]]] = {}
@@ -159,9 +159,7 @@ class SliceReader:
         if self.with_parts and self._counts_sessions(
             e for n in planned for e in m.measures_of(self.run.metrics[n])
         ):
-            found |= {
-                f"sessions by {label}": _counted(reader.sessions((), (label,))) for label in PART_LABELS
-            }
+            found |= {f"sessions by {label}": reader.count_sessions((label,)) for label in PART_LABELS}
         return found
 
     def _histories(self, connection: Connection, ends: Mapping[str, int]) -> dict[str, Slices]:
@@ -170,7 +168,7 @@ class SliceReader:
         reader = WindowReader(connection, windows, wanted, selection=self._selection._replace(split_by=""))
         found = {"history": reader.sums(FILTER_LABELS, wanted)}
         if self.scope or self._counts_sessions(wanted):
-            found["earlier_sessions"] = _counted(reader.sessions(()))
+            found["earlier_sessions"] = reader.count_sessions()
         return found
 
     @cached_property
@@ -184,8 +182,7 @@ class SliceReader:
 
     @cached_property
     def _selection(self) -> Selection:
-        excluded = m.matching(self.run.plan.exclude.where).where
-        return Selection(excluded, self.run.excluded_days, self.split_by)
+        return Selection.of(self.run)._replace(split_by=self.split_by)
 
     @property
     def _primary(self) -> tuple[Measure, Measure]:
@@ -194,10 +191,6 @@ class SliceReader:
     @staticmethod
     def _counts_sessions(measures: Iterable[Measure]) -> bool:
         return any(each.operation == m.SESSIONS.operation for each in measures)
-
-
-def _counted(sessions: Slices) -> Slices:
-    return replace(sessions, values={m.SESSIONS: np.ones(len(sessions.owner))}).merged()
 
 
 def _stored(measures: Iterable[Measure], scope: str) -> set[Measure]:

@@ -6,6 +6,7 @@ Only a day that is still queued, or whose rollups a window's edge cuts through, 
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from sqlalchemy import (
 )
 
 from abplatform import clock
+from abplatform.config.run import Run
 from abplatform.events import Grain
 from abplatform.store.db import shared_settings
 from abplatform.store.db.dialects import all_rows, is_among, rows_parameter
@@ -26,6 +28,7 @@ from abplatform.store.totals.attribution import attributed
 from abplatform.store.totals.event_columns import Coded, Ints, coded
 from abplatform.store.totals.measures import (
     COLUMNS,
+    SESSIONS,
     TASK_SECONDS,
     USES,
     Measure,
@@ -52,6 +55,10 @@ class Selection(NamedTuple):
     excluded: Where = ()  # events that match all of this do not count, nor do their signals
     skipped: Sequence[tuple[int, int]] = ()  # the start and end of days that do not count
     split_by: str = ""  # a field that takes the place of the label `surface`. No rollup has it
+
+    @classmethod
+    def of(cls, run: Run) -> "Selection":
+        return cls(matching(run.plan.exclude.where).where, run.excluded_days)
 
 
 EVERYTHING = Selection()
@@ -110,6 +117,10 @@ class WindowReader:
         found = self.sums(("session", *by), (*measures, USES))
         is_session = ~found.label("session").among([""]) & (found.amounts(USES) > 0)
         return joined([found.narrowed(by, measures)], is_session)
+
+    def count_sessions(self, by: tuple[str, ...] = ()) -> Slices:
+        each = self.sessions((), by)
+        return replace(each, values={SESSIONS: np.ones(len(each.owner))}).merged()
 
     def excluded(self) -> Slices:
         """A row for each window that has excluded events, old or recent."""

@@ -65,7 +65,7 @@ def test_a_change_that_helps_code_review_and_hurts_the_cli_shows_both_and_is_not
     directions = {s["name"]: s["metrics"]["credits_per_user_day"]["direction"] for s in split["segments"]}
     assert (directions["code-review"], directions["cli"], split["differ"]) == ("better", "worse", True)
     assert new["summary"].startswith("Do not ship to everybody: on cli, cost per user-day is")
-    assert "By surface at exposure. The change in cost per user-day differs" in cli("results", "test").out
+    assert "The change in cost per user-day differs" in cli("results", "test").out
 
 
 @on_both_databases
@@ -118,7 +118,7 @@ def test_worth_scales_to_everybody_for_a_month(lab):
     assert worth.low < worth.dollars_per_month < worth.high < 0
 
 
-def test_segments_come_from_the_exposure_and_are_corrected_for_their_number(lab, server, cli):
+def test_segments_are_corrected_for_their_number(lab, server, cli):
     lab.define(segments="[team]")
     events = []
     for n in range(800):
@@ -134,11 +134,14 @@ def test_segments_come_from_the_exposure_and_are_corrected_for_their_number(lab,
     splits = server.http.get("/api/experiments/test?by=all&by=surface", headers=lab.bearer("viewer")).json()[
         "variants"
     ]["new"]["splits"]
-    assert [segment["name"] for segment in splits["surface"]["segments"]] == ["cli"]
+    assert [segment["name"] for segment in splits["surface"]["segments"]] == ["cli", "after-0", "after-1"]
     assert (len(splits["team"]["segments"]), splits["team"]["differ"]) == (4, False)
     whole, part = (splits[name]["segments"][0]["metrics"]["credits_per_user_day"] for name in ("all", "team"))
     assert (part["high"] - part["low"]) > 2.2 * (whole["high"] - whole["low"])
-    assert 'No exposure has the attribute "taem"' in cli("results", "test", "--by", "taem").err
+    assert (
+        'No exposure or event of the run has the attribute "taem"'
+        in cli("results", "test", "--by", "taem").err
+    )
     server.evaluate(lab.bearer("client"), "live", team="t9", email="x@example.com")
     assert "t9" in server.http.get("/api/experiments/test", headers=lab.bearer("viewer")).text
 
