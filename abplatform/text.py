@@ -11,6 +11,7 @@ MAX_TEXT_LENGTH = 256
 MAX_ATTRIBUTES = 16
 EXPOSURE_CONTEXT = ("surface", "client", "client_version")
 _SAFE_ID = re.compile(r"[\w.:-]{1,128}")
+_PSEUDONYM = re.compile(r"anon-[0-9a-f]{20}")
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -44,6 +45,10 @@ def clean_text(value: object) -> str:
 
 def pseudonym(text: str) -> str:
     return "anon-" + sha256(text.strip().lower().encode(errors="replace")).hexdigest()[:20]
+
+
+def is_pseudonym(text: str) -> bool:
+    return bool(_PSEUDONYM.fullmatch(text))
 
 
 def safe_id(text: str) -> str:

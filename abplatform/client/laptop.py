@@ -19,6 +19,7 @@ class Laptop(NamedTuple):
     connection: Connection
     allowed: frozenset[str]  # flags and variables that variants may set, beyond the known knobs
     attributes: Mapping[str, str]  # for targeting
+    given_user: str  # as it was typed, so it can be an address, and never leaves this machine
 
 
 def user_folder(variable: str, under_home: str) -> Path:
@@ -73,6 +74,7 @@ def this_laptop() -> Laptop:
         Connection(setting("url"), setting("key"), ServerClock()),
         frozenset(name.strip() for name in setting("allow").split(",")),
         {name.strip(): value.strip() for name, _, value in pairs},
+        setting("user"),
     )
 
 

@@ -47,6 +47,7 @@ class Flag:
         self._kept = [*dict.fromkeys([*EXPOSURE_CONTEXT, *document["segments"], *self.targeting])]
         del self._kept[MAX_ATTRIBUTES:]
         self.asked_about = self._kept[len(EXPOSURE_CONTEXT) :]
+        self.launcher_hashes_pseudonyms: bool = document.get("launcher_hashes_pseudonyms", True)
         self.is_holdout: bool = document["is_holdout"]
         self.holdouts = [(Flag(held["flag"]), held["applies"]) for held in document["holdouts"]]
         self.layer: Mapping[str, Any] | None = document["layer"]

@@ -22,6 +22,10 @@ def seed_of(key: str, run: int) -> str:
     return f"{key}:{run}:"
 
 
+def layer_seed(name: str) -> str:
+    return f"layer:{name}:"
+
+
 def bucket_after(seed_state: int, unit_id: str) -> int:
     """The bucket, from 0 to 9,999, given `fnv1a32(seed)`."""
     return fnv1a32(str(fnv1a32(unit_id, seed_state))) % 10_000

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any
 
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.flags.buckets import bucket_ranges
 from abplatform.flags.flag import Flag
-from abplatform.flags.hashing import conceal, conceal_draft, seed_of
+from abplatform.flags.hashing import conceal, conceal_draft, layer_seed, seed_of
 
 _NAMES_A_PERSON = re.compile(r"(user|account|mail|login)([_.-]?(id|name))?$|^id$", re.IGNORECASE)
 
@@ -22,11 +22,13 @@ class PublishedFlag(Flag):
         self.people = people
 
 
-def flags_of(runs: Collection[Run], deletions: str = "") -> dict[str, PublishedFlag]:
+def flags_of(
+    runs: Collection[Run], deletions: str = "", pseudonymous_seeds: Set[str] = frozenset()
+) -> dict[str, PublishedFlag]:
     """Drafts are left out. `deletions` is a token that changes whenever the store deletes users."""
     holdouts = [run for run in runs if run.plan.holdout and run.starts_at and run.closed_at is None]
     return {
-        run.key: flag_of(run, () if run.plan.holdout else holdouts, deletions)
+        run.key: flag_of(run, () if run.plan.holdout else holdouts, deletions, pseudonymous_seeds)
         for run in runs
         if run.starts_at is not None or run.shipped is not None
     }
@@ -38,16 +40,20 @@ def flags_json(flags: Mapping[str, Flag], runs: Iterable[Run]) -> str:
     return json.dumps({"flags": [flag.document for flag in flags.values()], "drafts": drafts})
 
 
-def flag_of(run: Run, holdouts: Iterable[Run] = (), deletions: str = "") -> PublishedFlag:
+def flag_of(
+    run: Run, holdouts: Iterable[Run] = (), deletions: str = "", pseudonymous_seeds: Set[str] = frozenset()
+) -> PublishedFlag:
     # A holdout that began later must not pull users out of a run that has enrolled them.
     held = [
         {
-            "flag": _document(holdout, deletions),
+            "flag": _document(holdout, deletions, pseudonymous_seeds),
             "applies": bool(run.shipped or (run.starts_at or 0) >= (holdout.starts_at or 0)),
         }
         for holdout in holdouts
     ]
-    return PublishedFlag(_document(run, deletions) | {"holdouts": held}, _lists_of_people(run))
+    return PublishedFlag(
+        _document(run, deletions, pseudonymous_seeds) | {"holdouts": held}, _lists_of_people(run)
+    )
 
 
 def _lists_of_people(run: Run) -> dict[str, list[str]]:
@@ -58,8 +64,9 @@ def _lists_of_people(run: Run) -> dict[str, list[str]]:
     }
 
 
-def _document(run: Run, deletions: str) -> dict[str, Any]:
+def _document(run: Run, deletions: str, pseudonymous_seeds: Set[str]) -> dict[str, Any]:
     plan = run.plan
+    layer = plan.layer and layer_seed(plan.layer.name)
     concealed = {
         name: sorted(conceal(seed_of(run.key, run.number), value) for value in values)
         for name, values in _lists_of_people(run).items()
@@ -87,7 +94,10 @@ def _document(run: Run, deletions: str) -> dict[str, Any]:
         "concealed": list(concealed),
         "deletions": deletions,
         "segments": [*excluding, *plan.segments],  # what clients keep of a context, with its exposure
-        "layer": plan.layer and {"seed": f"layer:{plan.layer.name}:", "buckets": plan.layer.buckets},
+        "layer": plan.layer and {"seed": layer, "buckets": plan.layer.buckets},
+        "launcher_hashes_pseudonyms": not pseudonymous_seeds.isdisjoint(
+            (seed_of(run.key, run.number), layer)
+        ),
         "variants": variants,
         # A closed run enrols nobody, whatever a client's clock says.
         "starts_at": run.starts_at if run.closed_at is None else None,

@@ -6,13 +6,23 @@ from abplatform.flags.flag import Answer, Flag
 
 
 def serve(
-    flag: Flag, user: str | None, session: str | None, context: Mapping[str, object], now: int
+    flag: Flag,
+    user: str | None,
+    session: str | None,
+    context: Mapping[str, object],
+    now: int,
+    pseudonym: str | None = None,
 ) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
-    """Both arms of a holdout are exposed at any evaluation, to be compared from the same moment."""
-    answer = flag.evaluate(user if flag.is_by_user else flag.unit.hashed_id(user, session), context, now)
+    """Both arms of a holdout are exposed at any evaluation, to be compared from the same moment.
+
+    The launcher also passes the user's `pseudonym`, for the runs in which it has always hashed that.
+    """
+    hashed = pseudonym if pseudonym and flag.launcher_hashes_pseudonyms else user
+    answer = flag.evaluate(hashed if flag.is_by_user else flag.unit.hashed_id(hashed, session), context, now)
     exposures = []
     for holdout, applies in flag.holdouts:
-        if (held := holdout.evaluate(user, context, now)).reason == "SPLIT":
+        hashed = pseudonym if pseudonym and holdout.launcher_hashes_pseudonyms else user
+        if (held := holdout.evaluate(hashed, context, now)).reason == "SPLIT":
             exposures.append((holdout, held))
             if applies and held.variant == holdout.control and answer.reason != "DISABLED":
                 answer = flag.the_control("STATIC", f"held out by {holdout.key}")

@@ -5,12 +5,14 @@ from zoneinfo import ZoneInfo
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
+from abplatform.store.events.user_upgrade import upgrade_users
 from abplatform.store.totals.changes import queue_everything
 
 
 def open_database(url: str, time_zone: ZoneInfo | None = None) -> Database:
     database = Database(url)
     database.migrate()
+    upgrade_users(database)
     if time_zone is not None:
         with database.read() as connection:
             stored = shared_settings.time_zone(connection)

@@ -141,6 +141,8 @@ def _identity(
     """Who and what this launch is: for its telemetry, and for `abplatform signal` in its hooks."""
     ours = {f"abplatform.{name}": context[name] for name in ("user", "session", "surface")}
     ours |= {f"abplatform.{name}": value for name, value in more.items()}
+    if any("user_is_pseudonym" in exposure for exposure in exposures):
+        ours["abplatform.user_is_pseudonym"] = "true"
     for exposure in exposures:
         key = escape(exposure["experiment"], safe="")
         ours |= {

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from abplatform.agents.agent import Agent
 from abplatform.agents.settings import Setting, parse_arguments, settings_in
+from abplatform.agents.stock import AGENTS
 from abplatform.client.laptop import Laptop
 from abplatform.errors import quote
-from abplatform.flags.flag import Flag
+from abplatform.flags.flag import Answer, Flag
 from abplatform.flags.serving import serve
+from abplatform.text import safe_id
 
 _OWN = "your own setting"
 _PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)
@@ -43,7 +45,8 @@ def plan_launch(
     # A resumed conversation already has a variant's history in it, and cannot be told from outside.
     is_resumed = bool(agent.resuming & (typed | set(arguments)))
     session = None if is_resumed else context["session"]
-    served = [(flag, *serve(flag, context["user"], session, context, now)) for flag in flags]
+    user = laptop.given_user or context["user"]
+    served = [(flag, *_serve(flag, user, session, context, now)) for flag in flags]
     # Where flags set the same knob: a running experiment, then a shipped variant, then a mere fallback.
     for flag, answer, exposures in sorted(
         served, key=lambda each: (each[1].reason != "SPLIT", each[1].why != "shipped")
@@ -64,9 +67,11 @@ def plan_launch(
             else answer.why
         )
         plan.notes.append(f"{flag.key}: {quote(answer.variant)} ({why})")
-        plan.exposures.extend(
-            to.exposure(assigned, context["user"], session, context) for to, assigned in exposures
-        )
+        for to, assigned in exposures:
+            exposure = to.exposure(assigned, context["user"], session, context)
+            if user.strip() != context["user"] and not to.launcher_hashes_pseudonyms:
+                exposure["user_is_pseudonym"] = True
+            plan.exposures.append(exposure)
         for setting in asked[answer.variant]:
             spellings = agent.spellings_of(setting.name) or (setting.name,)
             if not _is_allowed(setting, agent, laptop):
@@ -84,6 +89,21 @@ def plan_launch(
                 plan.settings.append(setting)
                 taken[setting.name] = flag.key
     return plan
+
+
+def look_up(flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int) -> Answer:
+    """What a person gets: from the launcher if the flag is for a stock agent, and otherwise from an SDK."""
+    if any(settings_in(value, agent) for value in flag.values.values() for agent in AGENTS.values()):
+        return _serve(flag, user, session, context, now)[0]
+    return serve(flag, user.strip(), session, {**context, "user": user.strip()}, now)[0]
+
+
+def _serve(
+    flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int
+) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
+    """An address is hashed as every SDK hashes it. A list of people can name either it or its pseudonym."""
+    names = [user.strip(), safe_id(user)]
+    return serve(flag, names[0], session, {**context, "user": names}, now, pseudonym=names[1])
 
 
 def _is_allowed(setting: Setting, agent: Agent, laptop: Laptop) -> bool:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from abplatform import clock
-from abplatform.flags.serving import serve
+from abplatform.client.launcher.launch_plan import look_up
 from abplatform.render.alerts import delivery_state, page_of, severity
 from abplatform.server.pages.templates import page
 from abplatform.server.services import Served
@@ -53,7 +53,7 @@ def status_page(
         )
         file_errors, unstored = shared_settings.file_errors(connection), unstored_stops(connection)
     pairs = (pair.partition("=") for pair in context.split(","))
-    attributes = {name.strip(): value.strip() for name, _, value in pairs} | {"user": user}
+    attributes = {name.strip(): value.strip() for name, _, value in pairs}
     flags = services.flag_cache.flags.values() if user else ()
     return page(
         request,
@@ -64,5 +64,5 @@ def status_page(
         rejections=rejections,
         file_errors=file_errors,
         asked={"user": user, "session": session, "context": context},
-        answers={flag.key: serve(flag, user, session or None, attributes, clock.now())[0] for flag in flags},
+        answers={flag.key: look_up(flag, user, session or None, attributes, clock.now()) for flag in flags},
     )

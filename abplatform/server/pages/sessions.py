@@ -8,6 +8,7 @@ from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import DearestSessionsOf
 from abplatform.server.services import Served
 from abplatform.store.db import shared_settings
+from abplatform.store.events.users import find_users
 from abplatform.store.queries.sessions import timeline
 from abplatform.text import clean_text
 
@@ -46,7 +47,8 @@ def dearest_download(key: str, services: Served, run: int | None = None) -> Resp
 def timeline_page(request: Request, services: Served, user: str, id: str) -> Response:
     with services.database.read() as connection:
         zone = shared_settings.time_zone(connection)
-        events = timeline(connection, clean_text(user), clean_text(id), limit=EVENTS_SHOWN + 1)
+        (stored,) = find_users(connection, [clean_text(user)]).values()
+        events = timeline(connection, stored, clean_text(id), limit=EVENTS_SHOWN + 1)
     if not events:
         raise NotFoundError(f"The user {quote(user)} has no session {quote(id)}.")
     shown = events[:EVENTS_SHOWN]

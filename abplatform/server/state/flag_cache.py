@@ -57,7 +57,7 @@ class FlagCache:
             deletions = shared_settings.read(connection, "deletions")
             if (version := (runs_version(connection), deletions)) != self._version:
                 self._runs = latest_runs(connection).values()
-                self.flags = flags_of(self._runs, deletions)
+                self.flags = flags_of(self._runs, deletions, shared_settings.pseudonymous_seeds(connection))
                 self.zone = shared_settings.time_zone(connection)
                 self.simulated = shared_settings.is_simulated(connection)
                 self.keys = access.live_keys(connection)

@@ -23,6 +23,7 @@ Name = Literal[
     "served",  # set at the server's first start
     "address",  # where a server last listened, for links in alerts
     "heartbeat",  # when the monitor last finished a pass
+    "pseudonymous_seeds",  # of the runs and layers in which launchers hash pseudonyms, as JSON
     "simulated",  # set where the data comes from the simulator
 ]
 _VALUE = select(settings.c.value).where(settings.c.name == bindparam("name"))
@@ -48,6 +49,10 @@ def is_simulated(connection: Connection) -> bool:
 def file_errors(connection: Connection) -> list[str]:
     errors: list[str] = json.loads(read(connection, "file_errors", "[]"))
     return errors
+
+
+def pseudonymous_seeds(connection: Connection) -> set[str]:
+    return set(json.loads(read(connection, "pseudonymous_seeds", "[]")))
 
 
 def raise_revision(connection: Connection) -> None:

@@ -81,6 +81,5 @@ def _hashed_ids(sent: Any, parsed: Exposure) -> HashedIds:
     if isinstance(sent, Assigned):
         return sent.hashed
     # SDKs hash an id as they were given it, and it is stored cleaned.
-    return HashedIds(
-        (scalar_text(sent["user"]), parsed.user), (scalar_text(sent.get("session")), parsed.session)
-    )
+    users = () if sent.get("user_is_pseudonym") else (scalar_text(sent["user"]), parsed.user)
+    return HashedIds(users, (scalar_text(sent.get("session")), parsed.session))

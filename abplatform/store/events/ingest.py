@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, func, select
 
@@ -10,7 +10,7 @@ from abplatform import clock
 from abplatform.config.run import Run, UnknownVariantError, place_exposure
 from abplatform.errors import InputError, quote
 from abplatform.event_checks import EVENT_FIELDS
-from abplatform.events import Event, Exposure, NoUserError
+from abplatform.events import Event, Exposure, NoUserError, SessionLink
 from abplatform.store.access import key_number
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
@@ -20,10 +20,12 @@ from abplatform.store.db.schema.events import rejections, stray_users
 from abplatform.store.events.batches import Batch, Rejected
 from abplatform.store.events.copies import Origin
 from abplatform.store.events.session_links import join_linked_sessions
+from abplatform.store.events.users import KnownUsers
 from abplatform.store.events.writes import write_sent
 from abplatform.store.runs.definitions import load_runs
 
 UNKNOWN_VARIANT = "unknown variant"
+_Sent = TypeVar("_Sent", Event, Exposure, SessionLink)
 
 
 def ingest(
@@ -43,6 +45,7 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._repeated_at = 0  # when an event last came twice
+        self._users = KnownUsers()
         self._revision: str | None = None
         self._runs: dict[str, list[Run]] = {}
 
@@ -51,10 +54,14 @@ class Writer:
         rejected = {batch: list(batch.rejected) for batch in batches}
         telemetry = [batch for batch in batches if batch.links is not None]
         others = [batch for batch in batches if batch.links is None]
-        links = [(link, batch.origin) for batch in telemetry for link in batch.links or ()]
+        parts = (part for b in batches for part in (b.events.values(), b.exposures.values(), b.links or ()))
+        ids = {item.user for part in parts for item in part}
         with self._database.write(wait_seconds=wait_seconds) as connection:
-            events = join_linked_sessions(connection, links, _events_of(telemetry)) + _events_of(others)
-            exposures = list(self._placed(connection, rejected))
+            users = self._users.claim(connection, ids)
+            links = [(_as(users, link), batch.origin) for batch in telemetry for link in batch.links or ()]
+            events = join_linked_sessions(connection, links, _events_of(telemetry, users))
+            events += _events_of(others, users)
+            exposures = list(self._placed(connection, rejected, users))
             expect_new = not self._database.is_sqlite and clock.now() > self._repeated_at + clock.MINUTE
             written = write_sent(
                 connection, events, exposures, refuse=Event.reuses_id_of, expect_new=expect_new
@@ -67,10 +74,11 @@ class Writer:
                     batch, position = owners[place]
                     rejected[batch].append(Rejected(position, _reused_id(stored)))
             _count_rejections(connection, rejected)
+        self._users.remember(users)
         return [sorted(each, key=lambda rejection: rejection.position) for each in rejected.values()]
 
     def _placed(
-        self, connection: Connection, rejected: dict[Batch, list[Rejected]]
+        self, connection: Connection, rejected: dict[Batch, list[Rejected]], users: dict[str, str]
     ) -> Iterator[tuple[Exposure, Origin]]:
         if not any(batch.exposures for batch in rejected):
             return
@@ -79,7 +87,7 @@ class Writer:
         for batch in rejected:
             for position, sent in batch.exposures.items():
                 try:
-                    exposure = place_exposure(sent, self._runs)
+                    exposure = place_exposure(_as(users, sent), self._runs)
                 except InputError as error:
                     rejected[batch].append(Rejected(position, error))
                     continue
@@ -87,8 +95,12 @@ class Writer:
                 yield exposure, Origin(None, batch.origin.sender, batch.now, matches)
 
 
-def _events_of(batches: Sequence[Batch]) -> list[tuple[Event, Origin]]:
-    return [(event, batch.origin) for batch in batches for event in batch.events.values()]
+def _events_of(batches: Sequence[Batch], users: dict[str, str]) -> list[tuple[Event, Origin]]:
+    return [(_as(users, event), batch.origin) for batch in batches for event in batch.events.values()]
+
+
+def _as(users: dict[str, str], item: _Sent) -> _Sent:
+    return item if (user := users[item.user]) == item.user else item._replace(user=user)
 
 
 def _reused_id(stored: Event) -> InputError:

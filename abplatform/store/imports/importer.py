@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
+from abplatform.store.events.users import claim_users, find_users
 from abplatform.store.imports.chunk_writer import ChunkWriter, Counts, total
 from abplatform.store.imports.import_log import register, take_out
 from abplatform.store.imports.repeats import check_ids
@@ -45,12 +47,16 @@ def import_table(
         destination = Destination(shared_settings.time_zone(connection), load_runs(connection), run, now)
     spool = Spool()
     reading = read_table(source_file, options, destination, spool, lambda share: progress("Checking", share))
-    path, chunks, this = reading.table.path, spool.chunks(), fingerprint(reading, options, destination)
+    with database.read() as connection:
+        users = find_users(connection, spool.users)
+    path, chunks, this = reading.table.path, spool.chunks(users), fingerprint(reading, options, destination)
     has_ids = "id" in (*reading.layout.fields, *reading.layout.constants)
     needed = check_ids(database, path, chunks, this, replace=replace) if has_ids else [None] * len(chunks)
 
     counts = [Counts(replaced_events=take_out(database, this, run) if replace else 0)]
     with database.write(alone=True) as connection:
+        if claim_users(connection, spool.users) != users:
+            raise InputError(f"{path}: one of its users first appeared while it was read. Run it again.")
         source = register(connection, path, this, replace=replace, now=now)
         if reading.used_time_zone:
             shared_settings.write(connection, "timezone_is_fixed", "yes")

@@ -61,7 +61,7 @@ class PastUsage:
         with database.read() as connection:
             self._zone = shared_settings.time_zone(connection)
             everyone = dict.fromkeys((UnitId(user, "") for user in all_users(connection)), Entry(0, 0))
-            self._users = [unit.user for unit in without_excluded(run, everyone)]
+            self._users = [unit.user for unit in without_excluded(connection, run, everyone)]
             self._numbers = {user: number for number, user in enumerate(self._users)}
             since = self._midnight(days)
             parts = in_chunks(

@@ -13,6 +13,7 @@ from abplatform.config.date_range import DateRange
 from abplatform.events import Event, Grain
 from abplatform.store.db import shared_settings
 from abplatform.store.db.schema.events import events
+from abplatform.store.events.users import stored_ids
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.event_columns import Coded, Floats, examples, grouped
@@ -161,8 +162,9 @@ def raw_events(
     """Column names and rows. `credits` is what counts: as reported, or else as priced."""
     first, past = _span(connection, since, until)
     query = select(*(events.c[name] for name in Event._fields if name != "credits"), credits)
-    query = query.filter_by(
-        **{name: value for name, value in (("user", user), ("session", session)) if value is not None}
-    )
+    if user is not None:
+        query = query.where(events.c.user.in_(stored_ids(connection, [user])))
+    if session is not None:
+        query = query.filter_by(session=session)
     query = query.where(events.c.time >= first, events.c.time < past).order_by(events.c.user, events.c.time)
     return list(query.selected_columns.keys()), list(map(tuple, connection.execute(query)))

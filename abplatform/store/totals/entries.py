@@ -11,7 +11,7 @@ from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures
-from abplatform.text import clean_text, pseudonym
+from abplatform.store.events.users import stored_ids
 from abplatform.units import UnitId
 
 HISTORY = 14 * clock.DAY
@@ -77,12 +77,12 @@ def first_exposures(connection: Connection, run: Run, users: Sequence[str], unti
     return found
 
 
-def without_excluded(run: Run, units: Entries) -> Entries:
+def without_excluded(connection: Connection, run: Run, units: Entries) -> Entries:
     """A session that began on a day that is left out goes whole. A user stays, with their other days."""
     exclude = run.plan.exclude
     if not (exclude or run.reads_from):
         return units
-    users = {stored for typed in exclude.users for stored in (clean_text(typed), pseudonym(typed))}
+    users = stored_ids(connection, exclude.users)
     days = {start for start, _ in run.excluded_days}
 
     def is_excluded(unit: UnitId, entry: Entry) -> bool:

@@ -75,7 +75,7 @@ class SliceReader:
 
     def read(self, connection: Connection, users: Sequence[str], known: Known) -> Reading:
         units = entries.first_exposures(connection, self.run, users, self.until)
-        units = entries.without_excluded(self.run, units)
+        units = entries.without_excluded(connection, self.run, units)
         firsts = dict[str, Entry]()
         for (user, _), entry in units.items():
             firsts[user] = min(entry, firsts.get(user, entry), key=attrgetter("time"))

@@ -12,17 +12,17 @@ from abplatform.store.db.dialects import is_among
 from abplatform.store.db.schema import metadata
 from abplatform.store.db.schema.events import events, exposures, rejections, session_links, stray_users
 from abplatform.store.db.schema.totals import changed_days, late_signals, own_rollups, rollups, user_days
+from abplatform.store.events.users import drop_unused_aliases, stored_ids
 from abplatform.store.runs import verdicts
 from abplatform.store.totals.changes import note_deletion
-from abplatform.text import clean_text, pseudonym
 
 CHUNK_USERS = 100
 
 
 def forget(database: Database, user: str) -> dict[str, int]:
     """Also under the pseudonym that telemetry gives this id. Returns the rows deleted from each table."""
-    ids = [clean_text(user), pseudonym(user)]
     with database.write(alone=True) as connection:
+        ids = sorted(stored_ids(connection, [user]))
         note_deletion(connection)
         shared_settings.raise_revision(connection)  # so that servers expose the user again
         tables = (table for table in metadata.tables.values() if "user" in table.c)
@@ -57,6 +57,8 @@ def delete_before(database: Database, midnight: int, finished: Iterable[Run]) ->
         for run in finished:
             for table in (exposures, stray_users):
                 connection.execute(delete(table).filter_by(experiment=run.key, run=run.number))
+    if deleted:
+        drop_unused_aliases(database)
     return deleted
 
 

@@ -19,6 +19,7 @@ from abplatform.store.db.schema.access import keys
 from abplatform.store.db.schema.events import exposures, session_links, stray_users
 from abplatform.store.events.copies import EVENTS, EXPOSURES, Identity, Item, Origin, Rows, Stored, merged
 from abplatform.store.events.session_links import in_root_sessions
+from abplatform.store.events.users import drop_unused_aliases
 from abplatform.store.events.writes import price_book, write_prices
 from abplatform.store.runs import history
 from abplatform.store.runs.definitions import load_runs
@@ -47,6 +48,7 @@ def withdraw(database: Database, name: str, *, since: int, actor: str, now: int)
     # Events come first: which runs they belong to is known from the exposures.
     withdrawal.take_out_events()
     withdrawal.take_out_exposures()
+    drop_unused_aliases(database)
     with database.write(alone=True) as connection:
         # Servers and clients then forget whom they have exposed, and expose real users again.
         note_deletion(connection)

@@ -116,7 +116,8 @@ def _assignments(use: _Use, names: list[str]) -> Iterator[Assigned]:
     """The variants that a resource says it runs with. Codex leaves percent-escapes as they are."""
     record = use.record
     # Only ids that were given can have been hashed: an agent makes its own after it has its variants.
-    given = (record.raw("abplatform.user"), record.raw("abplatform.session"))
+    user = None if record.flag("abplatform.user_is_pseudonym") else record.raw("abplatform.user")
+    given = (user, record.raw("abplatform.session"))
     hashed = HashedIds(*((text, unquote(text), safe_id(text)) if text else () for text in given))
     for name in names:
         if variant := record.raw(name):

@@ -20,7 +20,10 @@ DecimalMark = Literal["point", "comma"]
 CREDITS_PER_REQUEST = 4.0
 COUNT_FIELDS = (*TOKEN_FIELDS, "fresh_input_tokens")
 NUMBER_FIELDS = (*COUNT_FIELDS, "credits", "duration_ms", "value")
-FIELDS = (*(name for name in EVENT_FIELDS if name != "attributes"), "fresh_input_tokens")
+FIELDS = (
+    *(name for name in EVENT_FIELDS if name not in ("attributes", "user_is_pseudonym")),
+    "fresh_input_tokens",
+)
 
 # Names that a column may have besides its field's own, best first.
 _OTHER_NAMES = {

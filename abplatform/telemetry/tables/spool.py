@@ -1,7 +1,7 @@
 """Hold a table's events until every row has been checked, and hand them back in chunks of whole users."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -56,6 +56,7 @@ class Spool:
         self._events, self._exposures = _Pile(), _Pile()
         self._run_rows = max(CHUNK_ROWS // RUNS_PER_CHUNK, 1)
         self._sample: list[str] = []  # of users, one for each run's worth of rows
+        self.users: set[str] = set()
         self._random = np.random.default_rng(0)
 
     @property
@@ -66,12 +67,23 @@ class Spool:
         for pile, tables in ((self._events, events), (self._exposures, exposures)):
             for table in filter(len, tables):
                 pile.add(table)
+                self.users.update(table["user"].unique().to_pylist())
                 drawn = self._random.random(len(table)) < 1 / self._run_rows
                 self._sample += table["user"].filter(drawn).to_pylist()
 
-    def chunks(self) -> list[Chunk]:
+    def chunks(self, stored_as: Mapping[str, str]) -> list[Chunk]:
         """Call it once, when all has been added. A user who would fill a chunk is spread over several."""
-        starts, runs = np.unique(np.array(["", *self._sample], object), return_counts=True)
+        sample = ["", *(stored_as[user] for user in self._sample)]
+        starts, runs = np.unique(np.array(sample, object), return_counts=True)
+        renames = any(user != stored for user, stored in stored_as.items())
+
+        def renamed(table: pa.Table) -> pa.Table:
+            if not renames:
+                return table
+            users = whole(table["user"]).dictionary_encode()
+            names = pa.array([stored_as[user] for user in users.dictionary.to_pylist()], pa.string())
+            return table.set_column(table.column_names.index("user"), "user", names.take(users.indices))
+
         is_large = runs >= RUNS_PER_CHUNK // 2
         count = shared = int(runs[~is_large].sum()) // RUNS_PER_CHUNK + 1
         own_chunks = {}
@@ -89,9 +101,9 @@ class Spool:
             return numbers
 
         chunks = [Chunk([], []) for _ in range(count)]
-        for number, piece in self._events.dealt(chunk_of_rows):
+        for number, piece in self._events.dealt(renamed, chunk_of_rows):
             chunks[number].event_pieces.append(piece)
-        for number, piece in self._exposures.dealt(chunk_of_rows):
+        for number, piece in self._exposures.dealt(renamed, chunk_of_rows):
             chunks[number].exposure_pieces.append(piece)
         return chunks
 
@@ -125,9 +137,11 @@ class _Pile:
             del self._held[: len(part)]
             self._shelved.append(self._shelf.put(joined(part)))
 
-    def dealt(self, chunk_of_rows: Callable[[pa.Table], Places]) -> Iterator[tuple[int, Piece]]:
+    def dealt(
+        self, renamed: Callable[[pa.Table], pa.Table], chunk_of_rows: Callable[[pa.Table], Places]
+    ) -> Iterator[tuple[int, Piece]]:
         def pieces(table: pa.Table) -> list[tuple[int, Piece]]:
-            numbers = chunk_of_rows(table)
+            numbers = chunk_of_rows(table := renamed(table))
             order, sizes = np.argsort(numbers.astype(np.uint16), kind="stable"), np.bincount(numbers)
             parts = np.split(order, np.cumsum(sizes)[:-1])
             return [(n, partial(table.take, part)) for n, part in enumerate(parts) if len(part)]

@@ -110,3 +110,6 @@ imports = Table(
     required("at", BigInteger),
     Index("imports_by_content", "content"),
 )
+
+# The stored user of each known form of an id. The forms are pseudonyms, but for ids that share one.
+user_aliases = Table("user_aliases", metadata, key("alias"), required("user"), sqlite_with_rowid=False)
