@@ -6,11 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 import typer
-from support import ROOT, Server, free_port
+from support import ROOT, Server, event, exposure, free_port
 
 from abplatform.analysis.results import MetricResult, Results, VariantResult
 from abplatform.cli.app import app
@@ -119,6 +120,42 @@ def test_the_whole_loop(tmp_path):
     assert "The benchmark failed." in steps[3]
     assert "short: Ship: cost per task" in steps[4]
     assert "ship to short" in steps[5]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_guide_to_late_outcomes(lab, server, monkeypatch):
+    page, now = "docs/late-outcomes.md", datetime.now(UTC)
+    for name, example in zip(("metrics", "cheaper-model"), blocks(page, "yaml"), strict=True):
+        lab.write(f"{name}.yaml", example)
+    assert lab.apply().errors == []
+    settings = {"ABPLATFORM_URL": server.url, "ABPLATFORM_KEY": lab.key("client"), "HOME": str(lab.root)}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+
+    def ago(days):
+        return (now - timedelta(days)).isoformat()
+
+    shell("git init -q; git config user.name a; git config user.email a@example.com; touch f; git add f")
+    # The harness did this work ten days ago.
+    harness = f"""
+import functools, subprocess, abplatform
+session = abplatform.Client().session("ana@example.com")
+session.task_done = functools.partial(session.task_done, time="{ago(10)}")
+session.model_call = functools.partial(session.model_call, time="{ago(10)}", credits=30)
+call_the_model = lambda: None
+"""
+    subprocess.run([sys.executable, "-c", harness + blocks(page, "python")[0]], check=True)
+    lab.send(exposure("ana@example.com", "cheaper", experiment="cheaper-model"))
+    for task, days in (("kept", 10), ("too-young", 3)):
+        lab.send(
+            event("task", "ana@example.com", task=task, time=ago(days)),
+            event("signal", "ana@example.com", task=task, time=ago(days - 1), name="pr_merged"),
+        )
+    times = {"JUDGED_AT": ago(9.8), "JUDGED_AGAIN_AT": ago(9.5), "MERGED_AT": ago(8), "REVERTED_AT": ago(5)}
+    shell("".join(blocks(page, "sh")), COMMIT="HEAD", **times)
+    metrics = lab.results("cheaper-model").variants["cheaper"].metrics
+    values = [metrics[name].value for name in ("judge_score", "revert_rate", "credits_per_user_day")]
+    assert values == pytest.approx([0.2, 0.5, 15])
 
 
 def test_the_example_tasks_files_are_valid(tmp_path):

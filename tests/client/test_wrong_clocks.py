@@ -6,12 +6,15 @@ import sys
 from urllib.parse import unquote
 
 import pytest
+from fastapi.testclient import TestClient
 from senders import claude_logs, rows
 from skewed import run_skewed
-from support import ROOT, Server, free_port, node_modules, wait_for
+from support import ROOT, Server, exposure, free_port, node_modules, wait_for
 
 from abplatform import clock
 from abplatform.client.server_clock import ServerClock, steady
+from abplatform.server.app import create_app
+from abplatform.server.services import Services
 
 SLOW, FAST = -600, 2 * 86_400
 ONLINE = """
@@ -144,3 +147,14 @@ def test_a_late_answer_does_not_set_the_clock_back_behind_an_exposure():
 def test_a_right_clock_is_left_alone(lab, served):
     script = ONLINE + "print(client._clock.offset)"
     assert run_skewed(0, script, "u") == "0\n"
+
+
+def test_only_an_evaluation_is_stamped_by_the_server_and_not_when_it_is_written(lab, began):
+    http = TestClient(create_app(Services(lab.database)), headers=lab.bearer("client"))
+    http.post("/ofrep/v1/evaluate/flags/test", json={"context": {"targetingKey": "asked"}})
+    answered = clock.now()
+    http.post("/v1/events", json={"events": [exposure("sent", "new")]})
+    http.post("/v1/logs", json=claude_logs({"abplatform.user": "otlp", "abplatform.variant.test": "new"}))
+    http.app.state.services.exposures.flush()
+    ((user, time),) = rows(lab, 'SELECT "user", time FROM exposures WHERE stamped_by_server')
+    assert (user, began <= time <= answered, sum(lab.units().values())) == ("asked", True, 3)
