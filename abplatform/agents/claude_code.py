@@ -76,7 +76,7 @@ def _recognises(record: Record) -> bool:
 
 def _read(record: Record) -> Iterator[Found]:
     if record.kind == "point" and record.name in _COUNTERS and record.value:
-        # Copies of one event keep the largest value, which is what a running total needs.
+        # Copies of one event keep the latest value, which is what a running total needs.
         series = (
             record.start_ns,
             0 if record.is_cumulative else record.end_ns,

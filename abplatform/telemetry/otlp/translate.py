@@ -78,6 +78,8 @@ def _add(translated: Translated, record: Record, adapter: Adapter, found: Found)
 def _context(record: Record, adapter: Adapter) -> dict[str, Any]:
     user = record.raw("abplatform.user", "feature_flag.context.id", *adapter.user_names)
     session = record.raw("abplatform.session", adapter.session_name, "session.id")
+    if user and "%" in user and safe_id(unescaped := unquote(user)) == unescaped:
+        user = unescaped  # the launcher escapes letters such as é, and Codex leaves them so
     return {
         "user": user and safe_id(user),
         "session": session and safe_id(session),

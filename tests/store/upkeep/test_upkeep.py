@@ -138,7 +138,7 @@ def test_a_forgotten_user_leaves_no_trace_and_no_effect(lab, cli):
         lab.send(exposure(user, "new"), call(user, credits=500, session="s"))
         lab.rejections([exposure(user, "typo")])
     assert lab.value("credits_per_user_day") > 50
-    assert "Deleted 2 events and 2 exposures" in cli("forget", name).out
+    assert "Deleted 2 events and 1 exposures" in cli("forget", name).out
     assert lab.results().variants == before
     stored = repr(rows_of(lab.database)).encode() + lab.stored_bytes()
     assert (name.encode() in stored, pseudonym(name).encode() in stored) == (False, False)

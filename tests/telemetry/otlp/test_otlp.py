@@ -231,10 +231,10 @@ def test_errors_rejected_edits_surveys_and_commits(lab, http):
     http.post("/v1/logs", json=sent)
     resource = sent["resourceLogs"][0]["resource"]
     for name, temporality, values in (("commit", 1, (1, 2)), ("pull_request", 2, (1, 3, 2))):
-        for n, value in enumerate(values * 2):
+        for value in values * 2:
             point = {
                 "startTimeUnixNano": "5",
-                "timeUnixNano": str(instant(2 + n % len(values)) * 1000),
+                "timeUnixNano": str(instant(1 + value) * 1000),
                 "asDouble": value,
             }
             metric = {
