@@ -20,6 +20,7 @@ from abplatform.analysis.health import check_health
 from abplatform.analysis.paired import paired_results
 from abplatform.analysis.results import (
     ControlResult,
+    Health,
     IntendedModel,
     MetricInfo,
     NextStep,
@@ -59,6 +60,7 @@ class _Judged(NamedTuple):
     comparison: Comparison
     verdict: Verdict
     summary: str
+    health: list[Health]
 
 
 def _judge_variants(database: Database, run: Run, *, now: int) -> dict[str, _Judged]:
@@ -67,11 +69,10 @@ def _judge_variants(database: Database, run: Run, *, now: int) -> dict[str, _Jud
     snapshots = {at: take_snapshot(database, run, at, now=now, in_full=True) for at in set(cutoffs.values())}
     comparisons = [Comparison(snapshots[at], variant, now=now) for variant, at in cutoffs.items()]
     better = primaries_shown_better(comparisons)
+    checked = ((c, check_health(c.snapshot, [c.variant])) for c in comparisons)
     return {
-        c.variant: _Judged(
-            c, *decide(c, check_health(c.snapshot, [c.variant]), is_better=c.variant in better)
-        )
-        for c in comparisons
+        c.variant: _Judged(c, *decide(c, health, is_better=c.variant in better), health)
+        for c, health in checked
     }
 
 
@@ -115,7 +116,8 @@ def analyse(
     def local(instant: int | None) -> datetime | None:
         return None if instant is None else clock.to_datetime(instant, run.zone)
 
-    def variant_result(comparison: Comparison, verdict: Verdict, summary: str) -> VariantResult:
+    def variant_result(judgement: _Judged) -> VariantResult:
+        comparison, verdict, summary, _ = judgement
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
         scores = {metric: comparison.result(metric) for metric in metrics}
         if days and verdict != "invalid":
@@ -145,7 +147,9 @@ def analyse(
             trend=over_time.up_to_each_day(comparison),
             by_day=over_time.on_each_day(comparison),
             by_days_since_exposure=over_time.by_days_since_exposure(comparison),
-            as_planned=exclusions.as_planned(*before_edits[name], planned) if both_ways else None,
+            as_planned=exclusions.as_planned(old.comparison, old.verdict, old.summary, planned)
+            if (old := before_edits.get(name))
+            else None,
         ).fit_to_show()
 
     control = ControlResult(
@@ -155,7 +159,8 @@ def analyse(
         session_credits=session_percentiles(latest, plan.control),
         metrics={name: plain_value(latest, name, plan.control) for name in metrics},
     )
-    health, ramp = check_health(latest), None
+    is_one_pair = len(judged) == 1 and len(latest.enrolling_arms) == 2
+    health, ramp = judged[plan.treatments[0]].health if is_one_pair else check_health(latest), None
     if (step := run.next_step) and state == "running" and not days:
         held = why_held(latest, health) if step.due_at <= now else None
         ramp = NextStep(rollout=step.rollout, due=clock.to_datetime(step.due_at, run.zone), held_because=held)
@@ -185,7 +190,7 @@ def analyse(
         ramp=ramp,
         health=health,
         offline=None if days else offline,
-        variants={plan.control: control, **{name: variant_result(*each) for name, each in judged.items()}},
+        variants={plan.control: control, **{name: variant_result(each) for name, each in judged.items()}},
     )
 
 

@@ -59,9 +59,10 @@ class Slices:
 
     def narrowed(self, by: tuple[str, ...], measures: Collection[Measure]) -> "Slices":
         """The same rows, with fewer labels and measures."""
-        places = [self.by.index(name) for name in by]
-        names = [tuple(each[place] for place in places) for each in self.labels.names]
         values = {each: amounts for each, amounts in self.values.items() if each in measures}
+        if not by:
+            return Slices((), self.owner, Coded(np.zeros_like(self.owner), [()]), values)
+        names = list(zip(*(self.label(name).names for name in by), strict=True))
         return Slices(by, self.owner, Coded(self.labels.codes, names).distinct(), values)
 
     def compact(self) -> "Slices":
