@@ -2,10 +2,8 @@
 
 import multiprocessing
 from collections import Counter
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import islice
-from typing import cast
 
 import numpy as np
 
@@ -20,11 +18,10 @@ from abplatform.config.metric import Metric
 from abplatform.config.run import Run
 from abplatform.simulation.agent import PRICE_FILE
 from abplatform.simulation.traffic import traffic
-from abplatform.stats.sequential import Floats, Ints, Mask
 from abplatform.store.events.ingest import ingest
 from abplatform.store.totals.loading import load_totals
-from abplatform.store.totals.measures import Measure
-from abplatform.store.totals.unit_totals import Items, Totals
+from abplatform.store.totals.unit_totals import Totals
+from benchmarks.drawn_totals import drawn
 from benchmarks.populations import DAYS, SIMULATED_START, simulated_sessions
 from benchmarks.workspace import workspace
 
@@ -39,31 +36,13 @@ _runs: list[Run] = []
 _totals: dict[str, Totals] = {}
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """Stands in for the large team's totals. A unit that was not drawn is in no arm."""
-
-    team: Totals
-    variant: Ints
-    cost: float = COST
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self.team, name)
-
-    @cached_property
-    def _scale(self) -> Floats:
-        return np.where(self.variant == 1, self.cost, 1)
-
-    def per_unit(self, measure: Measure, *, days: Mask | None = None) -> Floats:
-        values = self.team.per_unit(measure, days=days)
-        return values * self._scale if measure.field == "credits" else values
-
-    at_latest_prices = per_unit  # no price changes in its run
-
-    @property
-    def session_credits(self) -> Items:
-        unit, credits = self.team.session_credits
-        return Items(unit, credits * self._scale[unit])
+def with_saving(totals: Totals) -> Totals:
+    scale, slices = np.where(totals.variant == 1, COST, 1), dict(totals.slices)
+    for name in ("outcome", "days", "models", "sessions"):
+        rows = slices[name]
+        costs = {m: v * scale[rows.owner] for m, v in rows.values.items() if m.field.endswith("credits")}
+        slices[name] = replace(rows, values={**rows.values, **costs})
+    return replace(totals, slices=slices)
 
 
 def compared(name: str, users: int, seed: int) -> Comparison:
@@ -71,7 +50,7 @@ def compared(name: str, users: int, seed: int) -> Comparison:
     run, now, team, random = _runs[0], clock.now(), _totals[name], np.random.default_rng(seed)
     variant = np.full(len(team.variant), -1)
     variant[random.choice(len(variant), users, replace=False)] = random.integers(2, size=users)
-    return Comparison(Snapshot(run, cast(Totals, Drawn(team, variant)), run.ends_at, now=now), "new", now=now)
+    return Comparison(Snapshot(run, with_saving(drawn(team, variant)), run.ends_at, now=now), "new", now=now)
 
 
 def covers(result: MetricResult, truth: float) -> bool:
