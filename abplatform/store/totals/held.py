@@ -18,8 +18,10 @@ from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.entries import exposed_users
 from abplatform.store.totals.event_columns import Coded, Mask
 from abplatform.store.totals.held_units import GONE, HeldUnits
+from abplatform.store.totals.late_signals import pending_moves
 from abplatform.store.totals.measures import USES
 from abplatform.store.totals.ratios import ratio_of
+from abplatform.store.totals.raw_events import NO_MOVES, Moves
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.unit_slices import Known, Reading, SliceReader
 from abplatform.store.totals.unit_totals import Totals
@@ -44,6 +46,8 @@ class HeldTotals:
         if version == held:
             return
         queued, earliest = versions.still_queued(connection), dict[str, int]()
+        pending = pending_moves(connection, queued, reader.run.zone) if database.is_read_only else NO_MOVES
+        queued += pending.days
         if held is None or held.deletions != version.deletions:
             self._forget()
             earliest = dict.fromkeys(exposed_users(connection, reader.run), 0)
@@ -52,10 +56,12 @@ class HeldTotals:
                 if day < earliest.get(user, reader.until):
                     earliest[user] = day
         if earliest or self._version is None:
-            self._read(connection, database, earliest)
+            self._read(connection, database, earliest, pending)
         self._version, self._queued = version, queued
 
-    def _read(self, connection: Connection, database: Database, earliest: dict[str, int]) -> None:
+    def _read(
+        self, connection: Connection, database: Database, earliest: dict[str, int], pending: Moves
+    ) -> None:
         """Each user has changed from that day on. Most changes are recent, so older days are kept."""
         yesterday = clock.day_around(clock.now() - clock.DAY, self.reader.run.zone)[0]
         reach = self.reader.run.plan.unit.looks_back(stamped_by_server=False)
@@ -65,7 +71,9 @@ class HeldTotals:
         users, known = sorted(earliest), Known(yesterday, older_days, histories)
         # The kill switch has a thread for each run already.
         beside = database if self.reader.in_full else None
-        readings = in_chunks(users, partial(self.reader.read, known=known), connection, beside)
+        readings = in_chunks(
+            users, partial(replace(self.reader, pending=pending).read, known=known), connection, beside
+        )
         self._version = None  # after a failure from here on, it starts afresh
         self._patch(users, known, readings)
 

@@ -1,12 +1,14 @@
 """Find the day of each signal's task, where that may not be the day on which the signal was sent.
 
-Only the refresher does this, in its turn, so a signal and its task meet in any order of arrival.
+Only the refresher stores this, in its turn, so a signal and its task meet in any order of arrival.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from hashlib import blake2b
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +23,19 @@ from abplatform.store.db.schema.events import events as stored
 from abplatform.store.db.schema.totals import late_signals
 from abplatform.store.totals.attribution import anchors
 from abplatform.store.totals.changes import note_edits
+from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.event_columns import EventColumns
 from abplatform.store.totals.raw_events import (
     MOVED_IN,
     LateSignal,
+    Moves,
     UserDay,
     as_columns,
     events_within,
     for_spans,
     late_signals_near,
+    read_events,
+    whole_days,
 )
 
 _NAMES = ("time", "session", "task", "type")
@@ -42,17 +48,24 @@ class _Key(NamedTuple):
     task: str
 
 
-class Moves(NamedTuple):
-    gone: list[LateSignal]
-    new: list[LateSignal]
-    days: set[tuple[str, int]]  # whose rollups these outdate
+def store_moves(connection: Connection, moves: Moves) -> None:
+    key = {column.name: column.type for column in late_signals.primary_key}
+    delete_rows(connection, late_signals, key, [each[: len(key)] for each in moves.gone])
+    write_rows(connection, late_signals, moves.new)
+    if moves.days:
+        note_edits(connection, moves.days)
 
-    def store(self, connection: Connection) -> None:
-        key = {column.name: column.type for column in late_signals.primary_key}
-        delete_rows(connection, late_signals, key, [each[: len(key)] for each in self.gone])
-        write_rows(connection, late_signals, self.new)
-        if self.days:
-            note_edits(connection, self.days)
+
+def pending_moves(connection: Connection, queued: Sequence[tuple[str, int]], zone: tzinfo) -> Moves:
+    """What a refresher would store, for a reader that may not write."""
+    of_user = {user: list(days) for user, days in groupby(sorted(queued), itemgetter(0))}
+
+    def find(connection: Connection, users: Sequence[str]) -> Moves:
+        days = whole_days((day for user in users for day in of_user[user]), zone)
+        return find_moves(connection, days, read_events(connection, days, ()), zone)
+
+    parts = zip(*in_chunks(list(of_user), find, connection), strict=True)
+    return Moves(*(list(chain(*each)) for each in parts))
 
 
 def find_moves(connection: Connection, days: Sequence[UserDay], events: EventColumns, zone: tzinfo) -> Moves:
@@ -79,7 +92,9 @@ def find_moves(connection: Connection, days: Sequence[UserDay], events: EventCol
     }
     gone, new = set(known.values()) - set(placed.values()), set(placed.values()) - set(known.values())
     moved = [each for each in gone | new if each.day != _day_of(each.time, zone)]
-    return Moves(sorted(gone), sorted(new), {(s.user, time) for s in moved for time in (s.time, s.day)})
+    return Moves(
+        sorted(gone), sorted(new), {(s.user, day) for s in moved for day in (_day_of(s.time, zone), s.day)}
+    )
 
 
 def _day_of(time: int, zone: tzinfo) -> int:

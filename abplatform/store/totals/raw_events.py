@@ -1,13 +1,15 @@
 """Read the events of some user-days, with the late signals that belong to them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import tzinfo
 from functools import cache
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, func, select
+from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, select
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
@@ -44,6 +46,17 @@ class LateSignal(NamedTuple):
     digest: int
 
 
+class Moves(NamedTuple):
+    """Changes to that table, in its order."""
+
+    gone: Sequence[LateSignal] = ()
+    new: Sequence[LateSignal] = ()
+    days: Collection[tuple[str, int]] = ()  # whose rollups these outdate
+
+
+NO_MOVES = Moves()
+
+
 def whole_days(days: Iterable[tuple[str, int]], zone: tzinfo) -> list[UserDay]:
     return [UserDay(user, *clock.day_around(day, zone)) for user, day in days]
 
@@ -57,24 +70,36 @@ def is_text(name: str) -> bool:
     return isinstance(events.c[name].type, Text)
 
 
-def read_events(connection: Connection, days: Sequence[UserDay], measures: Iterable[Measure]) -> EventColumns:
+def read_events(
+    connection: Connection, days: Sequence[UserDay], measures: Iterable[Measure], pending: Moves = NO_MOVES
+) -> EventColumns:
     """The number `moved` marks signals that were sent on these days but count on others, and the reverse."""
-    names, dialect = fields_for(measures), connection.dialect.name
-    rows = for_spans(connection, events_within(dialect, names), days)
-    late = late_signals_near(connection, days)
-    leaving = {
-        (n, each.time, each.session or None, each.task or None)
-        for n, each in late
-        if days[n].starts_at <= each.time < days[n].ends_at and each.day != days[n].starts_at
-    }
-    is_coming = any(each.day == days[n].starts_at for n, each in late)
-    coming = for_spans(connection, _moved_in(dialect, names), days) if is_coming else []
-    found = as_columns(rows + coming, names)
-    if leaving or coming:
-        found.numbers["moved"] = moved = np.repeat([0.0, MOVED_IN], [len(rows), len(coming)])
-        key = [0, *(1 + names.index(name) for name in ("time", "session", "task"))]
-        for place in np.flatnonzero(found.is_a("signal")[: len(rows)]).tolist():
-            moved[place] = MOVED_OUT * (tuple(rows[place][n] for n in key) in leaving)
+    query = events_within(connection.dialect.name, names := fields_for(measures))
+    rows, late = for_spans(connection, query, days), late_signals_near(connection, days)
+    if pending.days:
+        new = {user: list(theirs) for user, theirs in groupby(pending.new, attrgetter("user"))}
+        gone = set(pending.gone)
+        late = [(n, each) for n, each in late if each not in gone]
+        late += [(n, each) for n, day in enumerate(days) for each in new.get(day.user, ())]
+    leaving, coming = set(), set()
+    for n, each in late:
+        was_sent_then = days[n].starts_at <= each.time < days[n].ends_at
+        if was_sent_then != (each.day == days[n].starts_at):
+            (leaving if was_sent_then else coming).add(
+                (n, each.time, each.session or None, each.task or None)
+            )
+    if not (leaving or coming):
+        return as_columns(rows, names)
+
+    key = itemgetter(0, *(1 + names.index(name) for name in ("time", "session", "task")))
+    moments = list({each[:2] for each in coming})
+    spans = [UserDay(days[n].user, time, time + 1) for n, time in moments]
+    sent_then = for_spans(connection, query.where(events.c.type == "signal"), spans)
+    moved_in = [row for n, *rest in sent_then if key(row := (moments[n][0], *rest)) in coming]
+    found = as_columns(rows + moved_in, names)
+    found.numbers["moved"] = moved = np.repeat([0.0, MOVED_IN], [len(rows), len(moved_in)])
+    for place in np.flatnonzero(found.is_a("signal")[: len(rows)]).tolist():
+        moved[place] = MOVED_OUT * (key(rows[place]) in leaving)
     return found
 
 
@@ -124,20 +149,3 @@ def _near(dialect: str) -> Select[Any]:
     day, late = rows_source(dialect, _SPAN), late_signals.c
     near = and_(late.user == day.c.user, late.time >= day.c.starts_at - MAX_CLOCK_LEAD)
     return select(day.c.n, late_signals).join_from(day, late_signals, near)
-
-
-@cache
-def _moved_in(dialect: str, names: tuple[str, ...]) -> Select[Any]:
-    day, late, row = rows_source(dialect, _SPAN), late_signals.c, events.c
-    belongs = (
-        late.user == day.c.user,
-        late.time >= day.c.starts_at - MAX_CLOCK_LEAD,
-        late.day == day.c.starts_at,
-    )
-    same = [func.coalesce(row[name], "") == late[name] for name in ("session", "task")]
-    return (
-        select(day.c.n, *(row[name] for name in names))
-        .join_from(day, late_signals, and_(*belongs))
-        .join(events, and_(row.user == late.user, row.time == late.time, row.type == "signal", *same))
-        .where(~late.time.between(day.c.starts_at, day.c.ends_at - 1))
-    )

@@ -14,7 +14,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import Columns, all_rows, delete_rows
 from abplatform.store.db.schema.columns import Label
 from abplatform.store.db.schema.totals import changed_days, own_rollups, rollup_state, rollups, user_days
-from abplatform.store.totals.late_signals import find_moves
+from abplatform.store.totals.late_signals import find_moves, store_moves
 from abplatform.store.totals.own_measures import (
     number_of,
     own_measures,
@@ -91,7 +91,7 @@ def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
         store(connection, rows, sorted({(row.user, row.day) for row in queued}), sequence, arrived_at)
         done = [(row.user, row.day, row.stamp) for row in queued]
         delete_rows(connection, changed_days, _DAY | {"stamp": BigInteger()}, done)
-        moves.store(connection)
+        store_moves(connection, moves)
 
     return write, is_finished and not moves.days
 

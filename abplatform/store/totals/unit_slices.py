@@ -19,6 +19,7 @@ from abplatform.store.totals.held_units import Packed, packed
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, parts_of
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.ratios import measures_needed
+from abplatform.store.totals.raw_events import NO_MOVES, Moves
 from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
 from abplatform.store.totals.slow_clocks import stamped_too_early
 from abplatform.store.totals.windows import Selection, Window, WindowReader
@@ -63,6 +64,7 @@ class SliceReader:
     trigger: str | None = None
     split_by: str = ""
     wait: int = 0  # of its metrics, if that is why `until` is early
+    pending: Moves = NO_MOVES
 
     @property
     def scope(self) -> str:
@@ -182,7 +184,7 @@ class SliceReader:
 
     @cached_property
     def _selection(self) -> Selection:
-        return Selection.of(self.run)._replace(split_by=self.split_by)
+        return Selection.of(self.run)._replace(split_by=self.split_by, pending=self.pending)
 
     @property
     def _primary(self) -> tuple[Measure, Measure]:

@@ -36,7 +36,7 @@ from abplatform.store.totals.measures import (
     matching,
 )
 from abplatform.store.totals.own_measures import number_of, progress, unfinished
-from abplatform.store.totals.raw_events import read_events, whole_days
+from abplatform.store.totals.raw_events import NO_MOVES, Moves, read_events, whole_days
 from abplatform.store.totals.rollups import roll_up
 from abplatform.store.totals.slices import Slices, joined
 
@@ -55,6 +55,7 @@ class Selection(NamedTuple):
     excluded: Where = ()  # events that match all of this do not count, nor do their signals
     skipped: Sequence[tuple[int, int]] = ()  # the start and end of days that do not count
     split_by: str = ""  # a field that takes the place of the label `surface`. No rollup has it
+    pending: Moves = NO_MOVES  # of late signals, which the rollups do not show yet
 
     @classmethod
     def of(cls, run: Run) -> "Selection":
@@ -85,7 +86,7 @@ class WindowReader:
         self._spans = rows_parameter(connection, sql.SPAN, list(self._spans_between_raw_days()))
 
         needed = [*measures, Measure("count", selection.split_by, selection.excluded)]
-        events = read_events(connection, self._raw_days, needed)
+        events = read_events(connection, self._raw_days, needed, selection.pending)
         events = attributed(events, excluded=selection.excluded, split_by=selection.split_by)
         owner = self._owners(events.day, events.text("session"))
         since, until = np.array([*(w[2:] for w in windows), (0, 0)]).T[:, owner]
@@ -172,7 +173,8 @@ class WindowReader:
         for table, is_stale in ((changed_days, queued), *[(user_days, true())] * is_behind):
             query = select(table.c.user, table.c.day).where(is_stale, table.c.day.between(since, until))
             cut += all_rows(connection, query.where(is_among(connection, table.c.user, users)))
-        return set(cut)
+        theirs = set(users)
+        return {*cut, *(day for day in self._selection.pending.days if day[0] in theirs)}
 
     def _spans_between_raw_days(self) -> Iterator[tuple[int, str, str, int, int]]:
         skipped = sorted(self._selection.skipped)

@@ -12,6 +12,7 @@ from support import at, both, call, event, exposure, instant, on_both_databases
 
 from abplatform import clock
 from abplatform.monitor.retention import apply_retention
+from abplatform.store.db.database import Database
 from abplatform.store.totals import held, late_signals
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.refresh import refresh
@@ -84,26 +85,33 @@ def expected(tasks, wait=1e9):
 
 @on_both_databases
 @pytest.mark.parametrize("unit", ["user", "session"])
-def test_shuffled_late_and_corrected_signals_give_the_totals_of_plain_python(lab, unit, monkeypatch):
+def test_shuffled_late_and_corrected_signals_give_the_totals_of_plain_python(lab, url, unit, monkeypatch):
     exclude = "{where: {actor: bot}, days: [2025-09-03]}"
     keys = {"primary": "credits_per_task", "metrics": "[reverts, early_reverts, early_success]"}
     defined = lab.define(unit=unit, exclude=exclude, **keys)
     monkeypatch.setattr(held, "clock", SimpleNamespace(**vars(clock) | {"now": lambda: instant(110)}))
 
+    reader = Database(url, read_only=True)  # as a notebook, which cannot work off the queue
+
     @settings(max_examples=25, phases=[Phase.generate])
-    @given(work(), st.integers(1, 9), st.sampled_from([24, 99, 500]), st.lists(st.booleans(), min_size=1))
-    def check(drawn, batch_size, end, loads):
+    @given(
+        work(),
+        st.integers(1, 9),
+        st.sampled_from([24, 99, 500]),
+        st.lists(st.sampled_from([None, lab.database, reader]), min_size=1),
+    )
+    def check(drawn, batch_size, end, loaders):
         with lab.database.read() as connection:
             earlier = all_users(connection)
         for user in earlier:
             forget(lab.database, user)
         (tasks, sent), run, now = drawn, replace(defined, ends_at=instant(end)), instant(72)
         lab.send(*(exposure(task.user, "new", session=task.session) for task in tasks))
-        for start, is_loaded in zip(range(0, len(sent), batch_size), cycle(loads)):
+        for start, loader in zip(range(0, len(sent), batch_size), cycle(loaders)):
             lab.send(*sent[start : start + batch_size])
-            if is_loaded:
-                load_totals(lab.database, run, run.ends_at, now=now)
-        totals = load_totals(lab.database, run, run.ends_at, now=now)
+            if loader:
+                load_totals(loader, run, run.ends_at, now=now)
+        totals = load_totals(loader or reader, run, run.ends_at, now=now)
 
         of_unit = defaultdict(list)
         for task in tasks:
@@ -123,7 +131,8 @@ def test_shuffled_late_and_corrected_signals_give_the_totals_of_plain_python(lab
                     metric
                 )
 
-    check()
+    with reader:
+        check()
 
 
 def tasks_with(lab, late, users=100, tasks=5, days=(0,)):

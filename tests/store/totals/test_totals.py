@@ -188,7 +188,7 @@ def test_only_the_days_that_changed_are_computed_again(lab, monkeypatch):
     read = []
     for module in (refresh, windows):
         monkeypatch.setattr(
-            module, "read_events", lambda c, days, m: read.extend(days) or read_events(c, days, m)
+            module, "read_events", lambda c, days, *more: read.extend(days) or read_events(c, days, *more)
         )
     lab.results()
     lab.send(call("new-0-2", 26, credits=15))
