@@ -189,7 +189,9 @@ def test_serve_deletes_old_events_only_when_asked(lab, monkeypatch, days, left):
         wait_for(lambda: len(lab.events()) == left)
 
 
-@pytest.mark.parametrize(("name", "later_credits"), [("0001", 0), ("0005", 12 * 5 + 40)])
+@pytest.mark.parametrize(
+    ("name", "later_credits"), [("0001", 0), ("0005", 12 * 5 + 40), ("0008", 12 * 5 + 40)]
+)
 def test_a_database_of_each_format_opens_whole(cli, other_url, tmp_path, monkeypatch, name, later_credits):
     """The files were written by abplatform, on simulated usage, and must never be written again."""
     (tmp_path / "saved.db").write_bytes(gzip.decompress((ROOT / f"tests/formats/{name}.db.gz").read_bytes()))
@@ -207,6 +209,17 @@ def test_a_database_of_each_format_opens_whole(cli, other_url, tmp_path, monkeyp
         assert kept["variants"]["new"]["metrics"]["credits_per_user_day"]["value"] == 30
         assert "reader\tviewer" in cli("keys", "list").out
         assert "stopped new" in cli("alerts", "list").out
+        if (
+            name == "0008"
+        ):  # it also has a corrected late outcome, a server's exposure, an alias and a decision
+            late = json.loads(cli("results", "late", "--json").out)
+            success = late["variants"]["new"]["metrics"]["task_success_rate"]
+            assert (success["numerator"], success["denominator"], late["conclusion"]) == (
+                0,
+                1,
+                "A test of the format.",
+            )
+            assert late["decision"] is not None
         if (
             later_credits
         ):  # it also has rollups of an own metric, a day in the queue, and rows that name their key
