@@ -155,6 +155,7 @@ def left_out(exclusion: Exclusion) -> object:
 
 
 def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    """The team's own that the file names, and those of quality, which are watched in any case."""
     known = {**builtin_metrics(), **own_metrics}
     places: list[tuple[str, Place]] = [(plan.primary, ("primary",))]
     places += [(name, ("guardrails", name)) for name in plan.guardrails]
@@ -173,7 +174,8 @@ def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[s
             raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)
     if plan.goal == "no_harm" and not plan.margins:
         raise PlacedError("goal: no_harm needs at least one guardrail.", "goal")
-    return {name: own_metrics[name] for name, _ in places if name in own_metrics}
+    named = {name for name, _ in places}
+    return {name: metric for name, metric in own_metrics.items() if name in named or metric.is_quality}
 
 
 def _instant(moment: datetime | None, zone: tzinfo) -> int | None:

@@ -115,13 +115,14 @@ def test_a_sparse_guardrail_under_watch_does_not_hold_a_ship(lab, share):
     assert compare(lab, rare, rare, guardrails="{satisfaction: watch}").verdict == "ship"
 
 
-def test_a_teams_own_quality_metric_is_watched_where_the_run_lists_it(lab):
+@pytest.mark.parametrize("listed", ["[score]", None])
+def test_a_teams_own_quality_metric_is_watched_whether_or_not_the_run_lists_it(lab, listed):
     score = "value, where: {type: signal, name: judge}"
     lab.write(
         "metrics.yaml",
         f"score: {{numerator: {{sum: {score}}}, denominator: {{count: {score}}}, better: higher}}",
     )
-    new = compare(lab, signal("judge", value=0.8), signal("judge", value=0.5), metrics="[score]")
+    new = compare(lab, signal("judge", value=0.8), signal("judge", value=0.5), metrics=listed)
     assert (new.verdict, new.metrics["score"].watched) == ("do_not_ship", "blocks_ship")
 
 
