@@ -107,6 +107,8 @@ class Snapshot:
     def why_unknown(self, metric: str, variant: str) -> str | None:
         if not self.size(variant):
             return f"{variant} has no {self.units} yet"
+        if self.run.reads_from and self.last_event is None:
+            return "nobody has any usage on these days"
         if not self.has_reported(metric, variant):
             return self.totals.ratios[metric].unreported or f"{variant} has no events that measure it"
         if self.unpriced_share(variant) > MAX_UNPRICED_SHARE and self.run.metrics[metric].uses_credits:

@@ -123,3 +123,12 @@ def test_a_notebook_takes_a_day_in_any_usual_form(lab, url):
         store.events(since=7)
     with pytest.raises(InputError, match='Did you mean "day"'):
         store.usage("days")
+
+
+def test_days_without_usage_do_not_blame_the_clients(lab, cli):
+    lab.define()
+    both(lab)
+    summary = json.loads(cli("results", "test", "--json", "--since", "2025-09-05").out)["variants"]["new"][
+        "summary"
+    ]
+    assert "nobody has any usage on these days" in summary
