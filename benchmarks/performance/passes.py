@@ -1,5 +1,6 @@
 """Kill-switch passes. This module imports little, because its process's memory is measured."""
 
+import gc
 import json
 from statistics import median
 
@@ -18,6 +19,7 @@ def pass_cost(url: str, rounds: list[list[bytes]], keys: set[str]) -> Cost:
         if not keys <= {finding.experiment for finding in findings if finding.kind != "failed"}:
             raise RuntimeError(f"The pass did not look at every experiment: {findings}")
 
+    gc.set_threshold(50_000)  # as in `serve`
     with open_database(url) as database:
         switch, took = KillSwitch(database), []
         check()
