@@ -39,7 +39,7 @@ from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import benches, decisions, verdicts
-from abplatform.store.runs.assignments import assignments
+from abplatform.store.runs.assignments import assignments, never_exposed
 from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.runs.final_results import final_results_of
 from abplatform.store.totals.loading import load_totals
@@ -101,6 +101,7 @@ def analyse(
                 update={"state": state, "conclusion": plan.conclusion, "decision": decision}
             )
         record = verdicts.recorded(connection, run) if state != "running" and not days else None
+        unexposed = never_exposed(connection, run, {*plan.exclude.users, *planned_exclusion.users})
         overlapping = (other for other in latest_runs(connection).values() if _may_interact(run, other))
         others = [(other, assignments(connection, other)) for other in overlapping]
     judged = _judge_variants(database, read, now=now)
@@ -181,8 +182,8 @@ def analyse(
         final_look=any(comparison.is_final_look for comparison in comparisons),
         conclusion="" if days else plan.conclusion,
         decision=None if days else decision,
-        excluded=exclusions.excluded(plan.exclude) if plan.exclude else None,
-        excluded_as_planned=exclusions.excluded(planned_exclusion) if both_ways else None,
+        excluded=exclusions.excluded(plan.exclude, unexposed) if plan.exclude else None,
+        excluded_as_planned=exclusions.excluded(planned_exclusion, unexposed) if both_ways else None,
         exploratory=days or None,
         price_changes=over_time.price_changes(latest),
         metrics=metrics,

@@ -1,19 +1,24 @@
 """What a run leaves out, and its result without the edits to that, which could have been chosen to suit."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.results import AsPlanned, Excluded, Verdict
-from abplatform.config.edit_wording import describe_exclusion
+from abplatform.config.edit_wording import describe_exclusion, some_of
 from abplatform.config.exclusion import Exclusion
 
 
-def excluded(exclusion: Exclusion) -> Excluded:
+def excluded(exclusion: Exclusion, never_exposed: Set[str]) -> Excluded:
+    """A mistyped name leaves nobody out, so the summary must not say that it did."""
+    unexposed = [user for user in exclusion.users if user in never_exposed]
+    found = exclusion.model_copy(update={"users": [u for u in exclusion.users if u not in never_exposed]})
+    note = f" (`exclude` also lists {some_of(unexposed)}, but no such user was exposed)" if unexposed else ""
     return Excluded(
         users=exclusion.users,
+        unexposed=unexposed,
         where={key: list(values) for key, values in exclusion.where.items()},
         days=[day.date() for day in exclusion.days],
-        summary=describe_exclusion(exclusion),
+        summary=describe_exclusion(found) + (note if found else note.replace(" also", "", 1)),
     )
 
 

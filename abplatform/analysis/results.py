@@ -159,6 +159,7 @@ class AsPlanned(_Part):
 
 class Excluded(_Part):
     users: list[str]
+    unexposed: list[str] = []  # those of the users who left nothing out
     where: dict[str, list[str]]
     days: list[date]
     summary: str

@@ -47,18 +47,18 @@ def notes_on_edits(stored: Run, run: Run) -> list[str]:
 def describe_exclusion(exclusion: Exclusion) -> str:
     users, days = exclusion.users, [str(day.date()) for day in exclusion.days]
     where = " and ".join(
-        f"{key.removeprefix(ATTRIBUTE_PREFIX)} is {_some(values, ' or ')}"
+        f"{key.removeprefix(ATTRIBUTE_PREFIX)} is {some_of(values, ' or ')}"
         for key, values in exclusion.where.items()
     )
     parts = (
-        users and f"the user{'s' * (len(users) > 1)} {_some(users)}",
+        users and f"the user{'s' * (len(users) > 1)} {some_of(users)}",
         where and f"exposures and events where {where}",
-        days and f"the day{'s' * (len(days) > 1)} {_some(days)}",
+        days and f"the day{'s' * (len(days) > 1)} {some_of(days)}",
     )
     return "; ".join(part for part in parts if part) or "nothing"
 
 
-def _some(names: Sequence[str], between: str = ", ") -> str:
+def some_of(names: Sequence[str], between: str = ", ") -> str:
     return between.join([*names[:NAMED], *[f"{len(names) - NAMED:,} more"] * (len(names) > NAMED)])
 
 

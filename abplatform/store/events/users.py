@@ -78,11 +78,15 @@ def claim_users(connection: Connection, ids: Collection[str]) -> dict[str, str]:
 
 def stored_ids(connection: Connection, typed: Iterable[str]) -> set[str]:
     """Every id under which the people that an admin has named can be stored."""
-    aliases = Aliases(connection, map(clean_text, typed))
-    own = {
-        alias for each in aliases.of.values() for alias in each if aliases.users.get(alias, alias) == alias
-    }
-    return own | {*aliases.of} | {aliases.user_of(each) for each in aliases.of}
+    return set().union(*stored_ids_of_each(connection, typed).values())
+
+
+def stored_ids_of_each(connection: Connection, typed: Iterable[str]) -> dict[str, set[str]]:
+    cleaned = {each: clean_text(each) for each in typed}
+    aliases = Aliases(connection, cleaned.values())
+    own = {id: {a for a in each if aliases.users.get(a, a) == a} for id, each in aliases.of.items()}
+    users = {id: aliases.user_of(id) for id in aliases.of}
+    return {name: {id, users[id], *own[id]} for name, id in cleaned.items()}
 
 
 class KnownUsers:

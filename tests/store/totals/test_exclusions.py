@@ -55,3 +55,17 @@ def test_an_excluded_day_takes_its_sessions_whole_and_leaves_its_users(lab):
 
 def test_a_day_with_a_time_is_refused(lab):
     assert "takes whole days" in lab.errors_of(exclude="{days: ['2025-09-02 10:00']}")
+
+
+@on_both_databases
+@pytest.mark.parametrize(
+    ("users", "summary"),
+    [
+        ("[ci-1, cj-2]", "the user ci-1 (`exclude` also lists cj-2, but no such user was exposed)"),
+        ("[cj-2]", "nothing (`exclude` lists cj-2, but no such user was exposed)"),
+    ],
+)
+def test_a_mistyped_user_is_not_said_to_be_left_out(lab, users, summary):
+    with_machines(lab, f"{{users: {users}}}")
+    excluded = lab.results().excluded
+    assert (excluded.unexposed, excluded.summary) == (["cj-2"], summary)
