@@ -81,7 +81,7 @@ def read_events(
         gone = set(pending.gone)
         late = [(n, each) for n, each in late if each not in gone]
         late += [(n, each) for n, day in enumerate(days) for each in new.get(day.user, ())]
-    leaving, coming = set(), set()
+    leaving, coming = (set[tuple[int, int, str | None, str | None]]() for _ in range(2))
     for n, each in late:
         was_sent_then = days[n].starts_at <= each.time < days[n].ends_at
         if was_sent_then != (each.day == days[n].starts_at):
