@@ -5,34 +5,41 @@ from typing import NamedTuple
 
 from abplatform import clock
 
+_DAY_LENGTH = len("2026-09-01")
+
 
 class UnitId(NamedTuple):
     user: str
-    session: str  # empty where the unit is a whole user
+    part: str  # a session's id or a date; empty where the unit is a whole user
 
 
 class Unit(StrEnum):
     USER = "user"
+    DAY = "day"
     SESSION = "session"
 
     @property
     def is_whole_user(self) -> bool:
-        """If not, one user has many units, which are alike, and nothing can be measured per user."""
+        """If not, one user has many units, which can be compared with each other."""
         return self is Unit.USER
 
     @property
+    def noun(self) -> str:
+        return "user-day" if self is Unit.DAY else self.value
+
+    @property
     def cost_metric(self) -> str:
-        return "credits_per_user_day" if self.is_whole_user else "credits_per_session"
+        return "credits_per_session" if self is Unit.SESSION else "credits_per_user_day"
 
     @property
     def cost_basis(self) -> str:
         """What the cost metric divides by, in words."""
-        return "user-day" if self.is_whole_user else "session"
+        return "session" if self is Unit.SESSION else "user-day"
 
     @property
-    def settles_after(self) -> int:
-        """A faster variant spends the same money sooner, so a session needs time to end before it counts."""
-        return 0 if self.is_whole_user else clock.HOUR
+    def cannot_count(self) -> tuple[str, ...]:
+        """The named totals that lie in several arms at once."""
+        return {Unit.USER: (), Unit.DAY: ("users",), Unit.SESSION: ("users", "user_days")}[self]
 
     def looks_back(self, *, stamped_by_server: bool) -> int:
         """How long before its exposure a unit's usage may be stamped. Losing it favours the faster arm."""
@@ -40,12 +47,26 @@ class Unit(StrEnum):
             return clock.DAY
         return 15 * clock.MINUTE if stamped_by_server else 0
 
-    def hashed_id(self, user: str | None, session: str | None) -> str | None:
-        """The id that assignment hashes."""
+    def hashed_id(self, user: str | None, session: str | None, day: str | None = None) -> str | None:
+        """The id that assignment hashes. `day` is the date on which the conversation began."""
+        if self is Unit.DAY:
+            return f"{user}:{day}" if user and day else None
         return user if self is Unit.USER else session
 
-    def id_of(self, user: str, session: str | None) -> UnitId:
-        return UnitId(user, "" if self is Unit.USER else session or "")
+    def stored_session(self, session: str | None, day: str | None = None) -> str:
+        """What an exposure keeps as its session. A day has one exposure for each of its conversations."""
+        if self is Unit.DAY:
+            return f"{day}/{session}" if session else f"{day}"
+        return "" if self is Unit.USER else session or ""
+
+    def id_of(self, user: str, stored_session: str) -> UnitId:
+        if self is Unit.DAY:
+            return UnitId(user, stored_session[:_DAY_LENGTH])
+        return UnitId(user, "" if self is Unit.USER else stored_session)
+
+    def session_of(self, stored_session: str) -> str:
+        """The conversation that an exposure named, or ""."""
+        return stored_session[_DAY_LENGTH + 1 :] if self is Unit.DAY else stored_session
 
     def contains(self, other: "Unit") -> bool:
         """Whether each unit of the other kind lies within one unit of this kind."""

@@ -28,7 +28,7 @@ class Snapshot:
         self.misassigned = misassigned(run, totals)  # and so in no arm
         arm = np.where(self.misassigned, -1, totals.variant)
         self._arms = {name: arm == index for index, name in enumerate(run.plan.variants)}
-        self._wait = run.plan.unit.settles_after
+        self._wait = 0 if run.plan.unit.is_whole_user else clock.HOUR
         self._sums: dict[tuple[Measure, str], float] = {}
         self.last_event = int(totals.per_unit(LAST_TIME).max(initial=0)) or None
 

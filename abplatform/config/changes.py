@@ -165,10 +165,8 @@ def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[s
             raise PlacedError(unknown("metric", name, known), *place)
         if place[0] == "guardrails" and plan.guardrails[name] is None:
             continue
-        if not plan.unit.is_whole_user and known[name].needs_user_units:
-            message = (
-                f"{name} is measured per user, which `unit: session` cannot do. Try credits_per_session."
-            )
+        if not known[name].fits(unit := plan.unit):
+            message = f"{name} is measured per user, which `unit: {unit}` cannot do. Try {unit.cost_metric}."
             raise PlacedError(message, *place)
         if place[0] == "guardrails" and known[name].better == "higher" and plan.margins.get(name, 0) >= 1:
             raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)

@@ -21,6 +21,7 @@ from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError, closest, quote, unknown
 from abplatform.events import EVENT_TYPES, TOKEN_FIELDS, TOOL_KINDS
 from abplatform.text import clean_text
+from abplatform.units import Unit
 
 NamedTotal = Literal["users", "user_days", "active_hours", "sessions", "tasks", "model_calls", "credits"]
 NAMED_TOTALS: tuple[str, ...] = get_args(NamedTotal)
@@ -173,8 +174,13 @@ class Metric(Definition):
         return term.sum in (None, "value") and not term.wall
 
     @property
-    def needs_user_units(self) -> bool:
-        return any(term in ("users", "user_days") for term in (self.numerator, self.denominator))
+    def is_cost(self) -> bool:
+        """Whether it is credits for something, and so has the average user's estimate too."""
+        term = spelled_out(self.numerator)
+        return isinstance(term, Total) and term.sum == "credits" and not self.is_proportion
+
+    def fits(self, unit: Unit) -> bool:
+        return not any(term in unit.cannot_count for term in (self.numerator, self.denominator))
 
 
 def spelled_out(term: NamedTotal | Total) -> NamedTotal | Total:

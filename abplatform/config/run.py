@@ -61,9 +61,7 @@ class Run:
     def metrics(self) -> dict[str, Metric]:
         """Every metric that this run's unit can measure."""
         metrics = {**builtin_metrics(), **self.own_metrics}
-        return {
-            name: m for name, m in metrics.items() if self.plan.unit.is_whole_user or not m.needs_user_units
-        }
+        return {name: metric for name, metric in metrics.items() if metric.fits(self.plan.unit)}
 
     @property
     def deciding_metrics(self) -> tuple[str, ...]:
@@ -166,6 +164,4 @@ def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]])
         raise InputError(f"time: is before the start of {run.key}, {clock.describe(run.starts_at)}")
     if not run.plan.unit.hashed_id(exposure.user, exposure.session):
         raise InputError(f"session: is required, because {run.key} randomises sessions")
-    return exposure._replace(
-        run=run.number, session=run.plan.unit.id_of(exposure.user, exposure.session).session
-    )
+    return exposure._replace(run=run.number, session=run.plan.unit.stored_session(exposure.session))

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 def alpha_per_test(snapshot: Snapshot, guardrails: int, *, is_gross: bool = False) -> float:
     plan = snapshot.run.plan
-    for_gross = GROSS_TESTS_SHARE if plan.unit.settles_after else 0
+    for_gross = 0 if plan.unit.is_whole_user else GROSS_TESTS_SHARE
     share = for_gross if is_gross else 1 - for_gross
     return FALSE_STOP_RATE * share / (guardrails * len(plan.treatments) * TESTS_PER_GUARDRAIL)
 

@@ -88,12 +88,13 @@ def without_excluded(connection: Connection, run: Run, units: Entries) -> Entrie
     def is_excluded(unit: UnitId, entry: Entry) -> bool:
         if unit.user in users:
             return True
-        if unit.session and (
+        if unit.part and (
             entry.time < run.reads_from or clock.day_around(entry.time, run.zone)[0] in days
         ):
             return True
         known = json.loads(entry.attributes or "{}") if exclude.where else {}
-        known = {ATTRIBUTE_PREFIX + name: value for name, value in known.items()} | known | unit._asdict()
+        known = {ATTRIBUTE_PREFIX + name: value for name, value in known.items()} | known
+        known |= {"user": unit.user, "session": unit.part}
         return bool(exclude.where) and all(
             known.get(name) in values for name, values in exclude.where.items()
         )
@@ -114,7 +115,7 @@ def first_triggers(connection: Connection, run: Run, exposed: Entries, trigger: 
     )
     found: Entries = {}
     for time, user, session in all_rows(connection, query.order_by(events.c.time)):
-        entry = exposed.get(unit := run.plan.unit.id_of(user, session))
+        entry = exposed.get(unit := run.plan.unit.id_of(user, session or ""))
         if entry and time >= entry.counts_from and unit not in found:
             found[unit] = entry._replace(time=time, counts_from=time)
     return found
