@@ -6,19 +6,31 @@ from typing import Literal
 
 import numpy as np
 
-from abplatform.stats.ratio import RatioTest
-from abplatform.stats.sequential import ROUNDING, TYPICAL_TEST_TUNING, Floats, Ints, Sample, boundary, z_score
+from abplatform.stats.average_user import AverageUserTest, residuals
+from abplatform.stats.ratio import HEAVIEST_SHARING_A_CAP, RatioTest
+from abplatform.stats.sequential import (
+    ROUNDING,
+    TYPICAL_TEST_TUNING,
+    Floats,
+    Ints,
+    Sample,
+    boundary,
+    z_of_residuals,
+)
 
 TESTS_PER_GUARDRAIL = 2
 USERS_LEFT_OUT = 2  # at most: the largest, and the one who adds most to the evidence
 # Low enough to tame the tail in a team of 200. Ranks would go further, but they stop a variant that
 # cuts the bill and adds a tiny fixed cost.
 TYPICAL_CAP_QUANTILE = 0.8
+AVERAGE_USER_CAP_QUANTILE = 0.99
+# A variant can cut the bill and cost light users more, so their cost stops it only where the bill agrees.
+BILL_AGREES_Z = 1.0
 
 
 @dataclass(frozen=True)
 class HarmTest:
-    name: Literal["total", "typical_unit"]
+    name: Literal["total", "typical_unit", "average_user"]
     z: float  # positive towards harm
     boundary: float
 
@@ -33,7 +45,7 @@ def harm_tests(sample: Sample, *, margin: float, harm_sign: int, alpha: float) -
 
 
 def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: float) -> Iterator[HarmTest]:
-    """The typical unit's comes first, since it is quicker and usually passes sooner."""
+    """The total's comes last, since it is slower and usually passes later."""
     if sample.user is not None and len(sample.y):
         sample = sample.only(sample.user != _largest(sample, sample.user))
     if not sample.has_both_arms:
@@ -42,16 +54,37 @@ def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: floa
     kept[_largest(sample)] = False
     if sample.y @ (kept & ~sample.in_variant) < 0:  # a relative change from below 0 means nothing
         return
-    yield _typical_test(sample.only(sample.x > 0).ranked(), theta, harm_sign, alpha)
-    yield _total_test(sample.only(kept), theta, harm_sign, alpha)
+    has_average_user = sample.stops_on_average_user and harm_sign > 0
+    if not has_average_user:
+        yield _typical_test(sample.only(sample.x > 0).ranked(), theta, harm_sign, alpha)
+    total = _total_test(sample.only(kept), theta, harm_sign)
+    z = harm_sign * total.z(theta)
+    # A few absurd units can blind the bill. It then cannot tell the margin from twice that, and has no say.
+    if has_average_user and (z > BILL_AGREES_Z or z - total.z(2 * theta) < BILL_AGREES_Z):
+        yield _average_user_test(sample, theta, alpha)
+    yield HarmTest("total", z, boundary(alpha, total.sample.information))
 
 
-def _total_test(sample: Sample, theta: float, harm_sign: int, alpha: float) -> HarmTest:
+def _total_test(sample: Sample, theta: float, harm_sign: int) -> RatioTest:
     if sample.user is not None:
-        y = _divided(sample, theta)
-        sample = _without_top_user(sample, harm_sign, y - y.sum() / (sample.x.sum() or 1) * sample.x)
-    test = RatioTest(sample, trust_heavy_history=False)  # a stop must not rest on a handful of users
-    return HarmTest("total", harm_sign * test.z(theta), boundary(alpha, sample.information))
+        sample = _without_top_user(sample, harm_sign, residuals(_divided(sample, theta), sample.x))
+    return RatioTest(sample, trust_heavy_history=False)  # a stop must not rest on a handful of users
+
+
+def _average_user_test(sample: Sample, theta: float, alpha: float) -> HarmTest:
+    """The largest relative costs are capped, so that a few units can neither raise an alarm nor hide one."""
+
+    def capped(sample: Sample) -> Floats:
+        relative = AverageUserTest(sample).relative_costs(theta)
+        top = max(HEAVIEST_SHARING_A_CAP, round((1 - AVERAGE_USER_CAP_QUANTILE) * len(relative)))
+        has_more = np.count_nonzero(relative) > top
+        return relative.clip(max=np.partition(relative, -top)[-top]) if has_more else np.sign(relative)
+
+    sample = _without_top_user(sample, 1, residuals(capped(sample), sample.x))
+    relative = capped(sample)
+    z = z_of_residuals(sample, residuals(relative, sample.x), ROUNDING * (relative @ relative))
+    level = boundary(alpha, sample.information, tuning=TYPICAL_TEST_TUNING)
+    return HarmTest("average_user", z * sample.has_both_arms, level)
 
 
 def _typical_test(sample: Sample, theta: float, harm_sign: int, alpha: float) -> HarmTest:
@@ -60,8 +93,7 @@ def _typical_test(sample: Sample, theta: float, harm_sign: int, alpha: float) ->
     z = 0.0
     if sample.has_both_arms:
         left, size = _typical_residuals(sample, theta)
-        ours, theirs = left * sample.in_variant, left * ~sample.in_variant
-        z = float(z_score(ours.sum(), ours @ ours, theirs @ theirs, sample.share, ROUNDING * size))
+        z = z_of_residuals(sample, left, ROUNDING * size)
     return HarmTest(
         "typical_unit", harm_sign * z, boundary(alpha, sample.information, tuning=TYPICAL_TEST_TUNING)
     )

@@ -2,7 +2,8 @@
 
 The interval is every θ that the test keeps (Fieller 1954, "Some problems in interval estimation"). The
 adjustment is CUPED (Deng, Xu, Kohavi and Walker 2013, "Improving the sensitivity of online controlled
-experiments by utilizing pre-experiment data").
+experiments by utilizing pre-experiment data"). Where a user has many units, their usual rate is one more
+covariate.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from itertools import islice
 import numpy as np
 
 from abplatform.stats.sequential import ROUNDING, Floats, Sample, boundary, z_score
+from abplatform.stats.usual_rates import usual_rates
 
 MIN_UNITS = 10  # the usual rule of thumb for taking a count's distribution as normal
 HEAVIEST_SHARING_A_CAP = 5  # so that up to four absurd histories cannot set it
@@ -19,7 +21,8 @@ THETA_LIMIT = 1000  # an end beyond this says nothing, and is reported as not fo
 _THETAS = np.geomspace(1 / THETA_LIMIT, THETA_LIMIT, 601)
 _STEPS = np.linspace(0, 1, 65)
 _SPLITS_AT_ONCE = 20  # 160 bytes a unit
-_Y, _X, _ONE = range(3)
+NO_CHANGE_FITS = "the data fit no change between a thousandth and a thousand times"
+_Y, _X = range(2)
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,19 @@ class RatioTest:
                 _moments(rows.compress(arm, axis=1)) for arm in (sample.in_variant, ~sample.in_variant)
             ]
         ours, theirs = moments
-        # Three parts, in terms of the rows: the variant's y, control's y, and x.
-        in_ours, in_theirs = np.zeros((2, 3, len(ours)))
-        in_ours[0, _Y] = in_theirs[1, _Y] = in_ours[2, _X] = in_theirs[2, _X] = 1
+        # The parts, in terms of the rows: the variant's y, control's y, and each further row before the 1.
+        one = 2 if sample.began_at is None else 4
+        in_ours, in_theirs = np.zeros((2, one + 1, len(ours)))
+        in_ours[0, _Y] = in_theirs[1, _Y] = 1
+        in_ours[2:, _X:one] = in_theirs[2:, _X:one] = np.eye(one - 1)
         with_rows = in_ours @ ours + in_theirs @ theirs
-        self._totals, self._sizes = with_rows[:, _ONE], with_rows[[0, 1, 2], [_Y, _Y, _X]]
+        self._totals, self._sizes = with_rows[:, one], with_rows[range(one + 1), [_Y, *range(one)]]
         if sample.has_both_arms:
-            slopes = np.linalg.solve((ours + theirs)[_ONE:, _ONE:], with_rows[:, _ONE:].T).T
-            in_ours[:, _ONE:] = in_theirs[:, _ONE:] = -slopes
+            slopes = np.linalg.solve((ours + theirs)[one:, one:], with_rows[:, one:].T).T
+            in_ours[:, one:] = in_theirs[:, one:] = -slopes
         else:
             in_ours[:] = in_theirs[:] = 0
-        self._variant_sums = in_ours @ ours[_ONE]
+        self._variant_sums = in_ours @ ours[one]
         self._variant_products = in_ours @ ours @ in_ours.T
         self._control_products = in_theirs @ theirs @ in_theirs.T
 
@@ -76,7 +81,7 @@ class RatioTest:
             return Estimate(reason=reason)
         z = self.z_of(_THETAS)
         if not z[0] > 0 > z[-1]:
-            return Estimate(reason="the data fit no change between a thousandth and a thousand times")
+            return Estimate(reason=NO_CHANGE_FITS)
         effect = self._crossing(int(np.argmax(z < 0)) - 1, 0.0)
         low = None if z[0] < boundary else self._crossing(int(np.argmax(z < boundary)) - 1, boundary)
         last_kept = len(z) - 1 - int(np.argmax(z[::-1] > -boundary))
@@ -84,19 +89,19 @@ class RatioTest:
         return with_ends(effect, low, high, units)
 
     def too_little_data(self, units: str = "units") -> str | None:
-        sample = self.sample
-        if min(sample.count_in_arms(sample.y > 0)) < MIN_UNITS or not sample.has_both_arms:
-            return f"needs {MIN_UNITS} {units} in each arm with a value above 0"
-        if sample.is_proportion and min(sample.count_in_arms(sample.y < sample.x)) < MIN_UNITS:
-            return f"needs {MIN_UNITS} {units} in each arm with a rate below 100%"
-        if min(self._totals[:2]) <= 0:
-            return "a relative change needs a total above 0 in each arm"
-        return None
+        return too_little_data(self.sample, units)
 
     def z_of(self, thetas: Floats) -> Floats:
-        variant_y, control_y, x = self._totals
-        pooled_ratio = (variant_y / thetas + control_y) / (x or 1)
-        mix = np.column_stack([1 / thetas, np.ones_like(thetas), -pooled_ratio])
+        mix = self._less_its_ratio_to_x(thetas, 0)
+        if self.sample.began_at is not None:
+            usual, both = (
+                self._less_its_ratio_to_x(thetas, 3),
+                self._variant_products + self._control_products,
+            )
+            shared, size = (((usual @ both) * other).sum(axis=1) for other in (mix, usual))
+            # Never below 0: among a few users who are alike, the others' total gives a unit's own y away.
+            is_known = (shared > 0) & (size > ROUNDING * (usual**2 @ self._sizes))
+            mix -= np.divide(shared, size, out=np.zeros_like(size), where=is_known)[:, None] * usual
         return z_score(
             mix @ self._variant_sums,
             ((mix @ self._variant_products) * mix).sum(axis=1),
@@ -104,6 +109,13 @@ class RatioTest:
             self.sample.share,
             floor=ROUNDING * (mix**2 @ self._sizes),
         )
+
+    def _less_its_ratio_to_x(self, thetas: Floats, part: int) -> Floats:
+        """For each θ, the mix of parts that is this part over θ, plus the next, less their pooled ratio."""
+        mix = np.zeros((len(thetas), len(self._totals)))
+        mix[:, part], mix[:, part + 1] = 1 / thetas, 1
+        mix[:, 2] = -(mix @ self._totals) / (self._totals[2] or 1)
+        return mix
 
     def _crossing(self, index: int, level: float) -> float:
         """The relative change at which z passes a level, just after a point of the grid."""
@@ -117,8 +129,21 @@ class RatioTest:
         return round(float(np.interp(0, -above[[before, after]], [low, high])) - 1, 9)
 
 
+def too_little_data(sample: Sample, units: str = "units") -> str | None:
+    if min(sample.count_in_arms(sample.y > 0)) < MIN_UNITS or not sample.has_both_arms:
+        return f"needs {MIN_UNITS} {units} in each arm with a value above 0"
+    if sample.is_proportion and min(sample.count_in_arms(sample.y < sample.x)) < MIN_UNITS:
+        return f"needs {MIN_UNITS} {units} in each arm with a rate below 100%"
+    if sample.y.min() < 0 and min(sample.y @ sample.in_variant, sample.y @ ~sample.in_variant) <= 0:
+        return "a relative change needs a total above 0 in each arm"
+    return None
+
+
 def tests_of_splits(sample: Sample, splits: Iterable[Sample]) -> Iterator[RatioTest]:
     """For samples that differ from this one only in their arms. One product of matrices serves many."""
+    if sample.began_at is not None:  # usual rates depend on the arms
+        yield from map(RatioTest, splits)
+        return
     rows, splits = _rows(sample, trust_heavy_history=True), iter(splits)
     first, second = np.triu_indices(len(rows))
     products, whole = rows[first] * rows[second], rows @ rows.T
@@ -144,7 +169,7 @@ def _moments(rows: Floats) -> Floats:
 
 
 def _rows(sample: Sample, trust_heavy_history: bool) -> Floats:
-    """y, x, 1, and an orthonormal basis of what history says about a unit.
+    """y, x, any usual y in its two parts, 1, and an orthonormal basis of what history says about a unit.
 
     Where histories are nearly alike, a plain inverse would turn rounding into evidence.
     """
@@ -154,9 +179,12 @@ def _rows(sample: Sample, trust_heavy_history: bool) -> Floats:
         row -= row.mean()
     sizes, directions = np.linalg.eigh(_moments(covariates))
     varies = sizes > 1e-10 * sizes.max(initial=1)
-    rows = np.empty((_ONE + 1 + np.count_nonzero(varies), len(sample.y)))
-    rows[_Y], rows[_X], rows[_ONE] = sample.y, sample.x, 1
-    np.matmul((directions[:, varies] / np.sqrt(sizes[varies])).T, covariates, out=rows[_ONE + 1 :])
+    usual = [] if sample.began_at is None else [rate * sample.x for rate in usual_rates(sample)]
+    first: list[Floats | float] = [sample.y, sample.x, *usual, 1.0]
+    rows = np.empty((len(first) + np.count_nonzero(varies), len(sample.y)))
+    for row, values in zip(rows, first, strict=False):
+        row[:] = values
+    np.matmul((directions[:, varies] / np.sqrt(sizes[varies])).T, covariates, out=rows[len(first) :])
     return rows
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -33,7 +34,17 @@ class Sample:
     share: float  # the variant's planned share of the two arms
     is_proportion: bool = False
     user: Ints | None = None  # where one user can have many units
+    began_at: Ints | None = None  # where a unit is to be compared with its user's others
+    favours_nearest: bool = False  # see `usual_rates`
+    is_cost: bool = False
+    stops_on_average_user: bool = False  # in place of the typical unit
     history_rank: Ints | None = None  # see `ranked`
+
+    @cached_property
+    def in_turn(self) -> Ints:
+        """The units' places, by user and then by time."""
+        assert self.user is not None and self.began_at is not None
+        return np.lexsort((self.began_at, self.user))
 
     def ranked(self) -> Self:
         """With the order of the earlier rates, from 1; 0 is no history. Its parts need no sorting again."""
@@ -85,6 +96,12 @@ def z_score(
     )
     varies = variant_squares + control_squares > floor
     return np.where(varies, total / np.sqrt(np.where(varies, variance, 1.0)), 0.0)
+
+
+def z_of_residuals(sample: Sample, left: Floats, floor: float) -> float:
+    ours = left * sample.in_variant
+    theirs = left - ours
+    return float(z_score(ours.sum(), ours @ ours, theirs @ theirs, sample.share, floor))
 
 
 def boundary(alpha: float, information: float, *, tuning: float = TOTAL_TEST_TUNING) -> float:
