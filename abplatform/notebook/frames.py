@@ -8,6 +8,7 @@ from abplatform.analysis.results import Results
 from abplatform.config.run import Run
 from abplatform.render.downloads import scope_columns
 from abplatform.store.totals.unit_totals import Totals
+from abplatform.units import Unit
 
 
 def scorecard(results: Results) -> pd.DataFrame:
@@ -22,7 +23,7 @@ def scorecard(results: Results) -> pd.DataFrame:
 
 def units(run: Run, totals: Totals) -> pd.DataFrame:
     """Each metric's two totals, after exposure and in the 14 days before, for an analysis of one's own."""
-    frame = pd.DataFrame(totals.units, columns=["user", "session"])
+    frame = pd.DataFrame(totals.units, columns=["user", "day" if run.plan.unit is Unit.DAY else "session"])
     columns: dict[str, object] = {
         "variant": [list(run.plan.variants)[n] for n in totals.variant],
         "exposed_at": times(totals.exposed_at, run.zone),

@@ -26,7 +26,7 @@ from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
 from abplatform.store.totals.unit_totals import Totals
 from abplatform.store.totals.versions import all_users, span_of_days
 from abplatform.store.totals.windows import Selection, Window, WindowReader
-from abplatform.units import UnitId
+from abplatform.units import Unit, UnitId
 
 _ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME, m.USES)
 
@@ -73,11 +73,16 @@ class PastUsage:
     def totals(self, run: Run, metrics: Collection[str], days: int) -> Totals:
         """Every unit is in the control, from its first event in these last days."""
         rows, day, session_rank, session = self._days
-        scope, since = "" if run.plan.unit.is_whole_user else "session", self._midnight(days)
+        scope, since = "session" if run.plan.unit is Unit.SESSION else "", self._midnight(days)
         kept = (day >= since) & (rows.label("in_session").among([True]) | (not scope))
         rows, session = joined([rows], kept), session[kept]
         of_session = grouped(rows.owner.astype(np.int64), session_rank[kept])
-        unit = of_session if scope else grouped(rows.owner.astype(np.int64))
+        began_on = np.zeros(len(session), dtype=np.int64)
+        if run.plan.unit is Unit.DAY:
+            np.minimum.at(first_days := np.full(len(session), self.ends_at), of_session, day[kept])
+            began_on = np.where(rows.label("in_session").among([True]), first_days[of_session], day[kept])
+        starts, day_number = np.unique(began_on, return_inverse=True)
+        unit = of_session if scope else grouped(rows.owner.astype(np.int64), day_number)
         outcome, example = replace(rows, owner=unit), examples(unit)
         users, user = np.unique(rows.owner[example], return_inverse=True)
         entered_at = replace(rows, owner=user[unit]).total(m.FIRST_TIME, len(users)).astype(np.int64)
@@ -90,8 +95,17 @@ class PastUsage:
         names = [self._users[number] for number in rows.owner[example].tolist()]
         clients = [cache(slices[name].clients_with) for name in ("outcome", "history")]
         zeros = np.zeros(len(example), dtype=np.int64)
+        dates = [
+            run.plan.unit.stored_session("", str(clock.to_datetime(int(at), self._zone).date()))
+            for at in starts
+        ]
+        day_ends = np.array([clock.day_around(int(start), self._zone)[1] for start in starts], np.int64)
         return Totals(
-            units=list(map(UnitId, names, session[example] if scope else [""] * len(names))),
+            units=list(
+                map(
+                    UnitId, names, session[example] if scope else np.array(dates, object)[day_number[example]]
+                )
+            ),
             user=user,
             exposed_at=outcome.total(m.FIRST_TIME, len(example)).astype(np.int64),
             counts_from=zeros + since,
@@ -101,6 +115,8 @@ class PastUsage:
             hash_agreement=zeros,
             in_two_variants=zeros > 0,
             slices=slices,
+            unit=run.plan.unit,
+            own_day_ends_at=day_ends[day_number[example]],
             scope=scope,
             ratios={name: ratio_of(run.metrics[name], *clients) for name in metrics},
             prices=LatestPrices(),

@@ -10,8 +10,9 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
 from abplatform.store.queries.usage import credits
 from abplatform.store.totals import measures as m
+from abplatform.store.totals.day_units import unit_reader
 from abplatform.store.totals.loading import load_totals
-from abplatform.store.totals.windows import FOREVER, Selection, Window, WindowReader
+from abplatform.store.totals.windows import FOREVER, Selection, Window
 
 
 class DearSession(NamedTuple):
@@ -54,9 +55,9 @@ def dearest_sessions(database: Database, run: Run, count: int) -> dict[str, list
             for n in owners
         ]
         with database.read() as connection:
-            found = WindowReader(connection, windows, _SHOWN, selection=Selection.of(run)).sums(
-                ("session",), _SHOWN
-            )
+            users = sorted({window.user for window in windows})
+            read, _ = unit_reader(connection, run, users, cutoff or FOREVER, Selection.of(run))
+            found = read(windows, _SHOWN).sums(("session",), _SHOWN)
         rows = zip(found.owner, found.label("session").decoded(), *map(found.amounts, _SHOWN), strict=True)
         sessions = (
             DearSession(windows[n].user, name, float(cost), *map(int, counts))

@@ -9,7 +9,7 @@ from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import exposures
 from abplatform.store.events.users import stored_ids_of_each
-from abplatform.units import UnitId
+from abplatform.units import Unit, UnitId
 
 
 def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
@@ -20,6 +20,8 @@ def assignments(connection: Connection, run: Run) -> dict[UnitId, int]:
         query = query.where(exposures.c.time < cutoff)
     latest_first = all_rows(connection, query.order_by(exposures.c.time.desc(), exposures.c.variant.desc()))
     indices = {name: index for index, name in enumerate(run.plan.variants)}
+    if run.plan.unit is Unit.DAY:
+        return {Unit.DAY.id_of(user, stored): indices[variant] for user, stored, variant in latest_first}
     # A plain pair equals its UnitId, and is much quicker to make. Every analysis reads all of these.
     return cast(dict[UnitId, int], {row[:2]: indices[row[2]] for row in latest_first})
 

@@ -25,6 +25,7 @@ from abplatform.store.totals.raw_events import NO_MOVES, Moves
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.unit_slices import Known, Reading, SliceReader
 from abplatform.store.totals.unit_totals import Totals
+from abplatform.units import Unit
 
 
 class HeldTotals:
@@ -67,7 +68,11 @@ class HeldTotals:
         reach = self.reader.run.plan.unit.looks_back(stamped_by_server=False)
         held = self._units.held_of(earliest)
         histories = {user: time for user, (time, _) in held.items() if earliest[user] - reach >= time}
-        older_days = {user for user in histories if earliest[user] >= yesterday == held[user][1]}
+        # An exposure can give its conversation's rows of the day before to another day unit.
+        untouched = yesterday + (self.reader.run.plan.unit is Unit.DAY)
+        older_days = {
+            user for user in histories if earliest[user] >= untouched and held[user][1] == yesterday
+        }
         users, known = sorted(earliest), Known(yesterday, older_days, histories)
         # The kill switch has a thread for each run already.
         beside = database if self.reader.in_full else None
@@ -129,6 +134,8 @@ class HeldTotals:
             hash_agreement=found["hash_agreement"],
             in_two_variants=found["in_two_variants"],
             slices=slices,
+            unit=run.plan.unit,
+            own_day_ends_at=found["day_ends_at"],
             scope=self.reader.scope,
             ratios={name: ratio_of(run.metrics[name], *clients) for name in self.reader.metrics},
             prices=self.reader.prices,

@@ -1,7 +1,7 @@
 """Read all that an analysis needs about some users' units, as named slices."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
@@ -13,6 +13,7 @@ from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.store.totals import entries
 from abplatform.store.totals import measures as m
+from abplatform.store.totals.day_units import Read, unit_reader
 from abplatform.store.totals.entries import Entry
 from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.held_units import Packed, packed
@@ -23,7 +24,7 @@ from abplatform.store.totals.raw_events import NO_MOVES, Moves
 from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
 from abplatform.store.totals.slow_clocks import stamped_too_early
 from abplatform.store.totals.windows import Selection, Window, WindowReader
-from abplatform.units import UnitId
+from abplatform.units import Unit, UnitId
 
 PART_LABELS = ("surface", "client")
 _ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME, m.USES)
@@ -31,9 +32,7 @@ _OF_LOST_CALLS = (m.TASKS_WITHOUT_CALL, m.FIRST_TOOLS, m.FIRST_TOOLS_WITHOUT_CAL
 _FOR_HEALTH = (m.CALLS, m.TASKS, m.WITH_INPUT, m.WITH_OUTPUT, m.DAYS, m.USAGE_DAYS, m.LAST_USAGE_TIME)
 _BY_MODEL = (m.CREDITS, m.CALLS.stored(), *m.CREDITS_BY_KIND.values())
 _NOT_IN_HISTORY = (m.LAST_TIME, m.LAST_USAGE_TIME, m.UNPRICED_ROWS, *_OF_LOST_CALLS)
-_OF_SESSIONS = (m.CREDITS, m.FIRST_TIME, m.USES)
-
-_Read = Callable[[Sequence[Window], Collection[Measure]], WindowReader]
+_OF_SESSIONS = (m.CREDITS, m.FIRST_TIME, m.LAST_USAGE_TIME, m.USES)
 
 
 class Known(NamedTuple):
@@ -68,7 +67,7 @@ class SliceReader:
 
     @property
     def scope(self) -> str:
-        return "" if self.run.plan.unit.is_whole_user else "session"
+        return "session" if self.run.plan.unit is Unit.SESSION else ""
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -80,9 +79,11 @@ class SliceReader:
         units = entries.without_excluded(connection, self.run, units)
         firsts = dict[str, Entry]()
         for (user, _), entry in units.items():
-            firsts[user] = min(entry, firsts.get(user, entry), key=attrgetter("time"))
+            firsts[user] = min(entry, firsts.get(user, entry), key=attrgetter("began_at"))
+        read, days = unit_reader(connection, self.run, list(firsts), self.until, self._selection)
+        read = partial(read, recent_from=known.recent_from)
         if self.trigger is not None:
-            units = entries.first_triggers(connection, self.run, units, self.trigger, self.until)
+            units = entries.first_triggers(connection, self.run, units, self.trigger, self.until, days)
 
         def windows(starts: Iterable[tuple[UnitId, Entry]], older_days: Collection[str]) -> list[Window]:
             found, since = [], self.run.reads_from
@@ -92,7 +93,6 @@ class SliceReader:
                 found.append(Window(*unit, start, self.until))
             return found
 
-        read = partial(WindowReader, connection, recent_from=known.recent_from, selection=self._selection)
         changed = windows(units.items(), known.older_days)
         reader = read(changed, {*self._wanted, *_BY_MODEL} if self.in_full else self._wanted)
         of_units, of_users = self._outcomes(reader, changed, read), {}
@@ -107,14 +107,10 @@ class SliceReader:
             )
 
         moved = {user: entry for user, entry in firsts.items() if known.histories.get(user) != entry.time}
-        ends = {user: entry.time if self.scope else entry.counts_from for user, entry in moved.items()}
-        if self.scope and ends:  # what a session owns is not history too
-            began = of_units["outcome"].total(m.FIRST_TIME, len(units)).tolist()
-            for (user, _), time in zip(units, began, strict=True):
-                if 0 < time < ends.get(user, 0):
-                    ends[user] = int(time)
-        of_histories = self._histories(connection, {} if self.wait else ends)
-        of_histories["too_early"] = stamped_too_early(connection, {} if self.scope or self.wait else moved)
+        ends = {} if self.wait else self._ends_of_histories(moved, units, of_units["outcome"])
+        of_histories = self._histories(connection, ends)
+        has_two_clocks = self.run.plan.unit.is_whole_user and not self.wait
+        of_histories["too_early"] = stamped_too_early(connection, moved if has_two_clocks else {})
         exposed_at = {user: entry.time for user, entry in firsts.items()}
         parts = (
             {name: rows.compact() for name, rows in each.items()}
@@ -122,10 +118,23 @@ class SliceReader:
         )
         return Reading(packed(units, exposed_at), list(map(sys.intern, moved)), *parts)
 
-    def _outcomes(self, reader: WindowReader, windows: Sequence[Window], read: _Read) -> dict[str, Slices]:
+    def _ends_of_histories(
+        self, firsts: Mapping[str, Entry], units: Collection[UnitId], outcome: Slices
+    ) -> dict[str, int]:
+        if self.run.plan.unit.is_whole_user or not firsts:
+            return {user: entry.counts_from for user, entry in firsts.items()}
+        ends = {user: entry.began_at for user, entry in firsts.items()}
+        for (user, _), time in zip(units, outcome.total(m.FIRST_TIME, len(units)).tolist(), strict=True):
+            if 0 < time < ends.get(user, 0):  # what a unit owns is not history too
+                ends[user] = int(time)
+        if self._is_by_day:
+            return {user: clock.day_around(end, self.run.zone)[0] for user, end in ends.items()}
+        return ends
+
+    def _outcomes(self, reader: WindowReader, windows: Sequence[Window], read: Read) -> dict[str, Slices]:
         asked: dict[str, tuple[tuple[str, ...], set[Measure]]] = {}
         asked["outcome"] = ("is_recent", *FILTER_LABELS, "surface", "client_version"), self._wanted
-        if self.in_full:
+        if self.in_full and not self._is_by_day:
             asked["days"] = (
                 ("day", "is_recent", *FILTER_LABELS),
                 _stored((m.CREDITS, *self._primary), self.scope),
@@ -145,18 +154,19 @@ class SliceReader:
                             [found[name], replace(rows.narrowed(by, ()), values=effects)]
                         ).merged()
         if self._selection.excluded:
-            found["excluded"] = reader.excluded()
-        if self.in_full:
-            days = found["days"]
+            found["excluded"] = reader.excluded(("is_recent",))
+        if days := found.get("days"):
             ends = [(clock.day_around(day, self.run.zone)[1], *others) for day, *others in days.labels.names]
             found["days"] = replace(days, by=("ends_at", *days.by[1:]), labels=Coded(days.labels.codes, ends))
+        if self.in_full:
             found["models"] = reader.sums(("is_recent", "model", "grain"), _BY_MODEL)
             found["tasks"] = reader.tasks(("is_recent",))
         return found
 
     def _sessions(self, reader: WindowReader) -> dict[str, Slices]:
         kept = (m.CREDITS, m.FIRST_TIME) if self._counts_sessions(self._primary) else (m.CREDITS,)
-        found, plan = {"sessions": reader.sessions(kept)}, self.run.plan
+        found = {"sessions": reader.sessions((m.CREDITS, m.LAST_USAGE_TIME) if self._is_by_day else kept)}
+        plan = self.run.plan
         planned = {plan.primary, *plan.margins, *plan.metrics}.intersection(self.metrics)
         if self.with_parts and self._counts_sessions(
             e for n in planned for e in m.measures_of(self.run.metrics[n])
@@ -169,7 +179,7 @@ class SliceReader:
         windows = [Window(user, "", end - entries.HISTORY, end) for user, end in ends.items()]
         reader = WindowReader(connection, windows, wanted, selection=self._selection._replace(split_by=""))
         found = {"history": reader.sums(FILTER_LABELS, wanted)}
-        if self.scope or self._counts_sessions(wanted):
+        if self.scope or (self._is_by_day and self.in_full) or self._counts_sessions(wanted):
             found["earlier_sessions"] = reader.count_sessions()
         return found
 
@@ -185,6 +195,10 @@ class SliceReader:
     @cached_property
     def _selection(self) -> Selection:
         return Selection.of(self.run)._replace(split_by=self.split_by, pending=self.pending)
+
+    @property
+    def _is_by_day(self) -> bool:
+        return self.run.plan.unit is Unit.DAY
 
     @property
     def _primary(self) -> tuple[Measure, Measure]:

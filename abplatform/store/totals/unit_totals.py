@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,20 +14,23 @@ from abplatform.store.totals.event_columns import Coded, Floats, Ints, Mask, cod
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, price_effect
 from abplatform.store.totals.measures import (
     CREDITS,
+    DAYS,
     FIRST_TIME,
     LAST_TIME,
+    LAST_USAGE_TIME,
     SESSION_CREDITS,
     SESSIONS,
     TASK_SECONDS,
     TIMED_CREDITS,
     UNITS,
+    USAGE_ROWS,
     USES,
     Measure,
 )
 from abplatform.store.totals.ratios import Ratio
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.slow_clocks import EARLY_CREDITS
-from abplatform.units import UnitId
+from abplatform.units import Unit, UnitId
 
 T = TypeVar("T")
 
@@ -54,6 +57,8 @@ class Totals:
     in_two_variants: Mask
 
     slices: Mapping[str, Slices]  # by their name in `unit_slices`
+    unit: Unit
+    own_day_ends_at: Ints  # of day units
     scope: str
     ratios: Mapping[str, Ratio]
     prices: LatestPrices
@@ -67,6 +72,8 @@ class Totals:
     def per_unit(self, measure: Measure, *, days: Mask | None = None) -> Floats:
         """Each unit's total; of a time, 0 if it has none. `days` serves for credits and the primary alone."""
         count = len(self.units)
+        if days is not None and self.unit is Unit.DAY:  # all that a unit owns counts on its own day
+            return self.per_unit(measure) * (days | (measure.operation == UNITS.operation))
         if matured := self.matured.get(measure.wait):
             if days is None or measure.operation == UNITS.operation:
                 found = matured.totals.per_unit(measure)
@@ -74,6 +81,11 @@ class Totals:
             days = days & (self.day_ends_at <= matured.until)
         if measure.operation == UNITS.operation:
             return np.ones(count)
+        if measure.operation == DAYS.operation and self.unit is Unit.DAY:  # one, however long it goes on
+            use = USAGE_ROWS if measure.where else USES
+            return np.sign(
+                self.per_unit(replace(measure, operation=use.operation, field=use.field, where=use.where))
+            )
         if days is not None:
             rows, amounts = np.flatnonzero(days), self.once(("days", measure), lambda: self._by_day(measure))
             return np.bincount(self.day_unit.take(rows), amounts.take(rows), count).astype(float, copy=False)
@@ -124,10 +136,12 @@ class Totals:
 
     @property
     def day_unit(self) -> Ints:
-        return self.slices["days"].owner
+        return np.arange(len(self.units)) if self.unit is Unit.DAY else self.slices["days"].owner
 
     @cached_property
     def day_ends_at(self) -> Ints:
+        if self.unit is Unit.DAY:
+            return self.own_day_ends_at
         codes, ends = self.slices["days"].label("ends_at")
         return np.array(ends, dtype=np.int64)[codes]
 
@@ -135,6 +149,13 @@ class Totals:
     def session_credits(self) -> Items:
         # Rounded, so that equal sessions tie in whatever order the database has added them up.
         return Items(self._sessions.owner, self._sessions.amounts(CREDITS).round(9))
+
+    @property
+    def continued_conversations(self) -> Floats:
+        """How many of each day unit's have a model call on a later day."""
+        owner = self._sessions.owner
+        went_on = self._sessions.amounts(LAST_USAGE_TIME) >= self.own_day_ends_at[owner]
+        return np.bincount(owner, went_on, len(self.units)).astype(float)
 
     @property
     def task_seconds(self) -> Items:

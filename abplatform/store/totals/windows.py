@@ -37,7 +37,7 @@ from abplatform.store.totals.measures import (
 )
 from abplatform.store.totals.own_measures import number_of, progress, unfinished
 from abplatform.store.totals.raw_events import NO_MOVES, Moves, read_events, whole_days
-from abplatform.store.totals.rollups import roll_up
+from abplatform.store.totals.rollups import Rollups, roll_up
 from abplatform.store.totals.slices import Slices, joined
 
 FOREVER = 2**62
@@ -96,7 +96,7 @@ class WindowReader:
             (time >= since) & (time < until) & ((events.number("grain") < Grain.DAILY) | (day_ends <= until))
         )
         is_excluded = events.number(EXCLUDED.field) == 1
-        self._excluded = events.day[is_inside & is_excluded], owner[is_inside & is_excluded]
+        self._excluded = events.only(is_inside & is_excluded)
         self._raw = roll_up(events.only(is_inside & ~is_excluded), measures if raw else ())
         self._raw_owner = self._owners(self._raw.day, self._raw.labels["session"])
 
@@ -110,7 +110,7 @@ class WindowReader:
             )
         if len(self._raw.day):
             values = {each: amounts for each, amounts in self._raw.values.items() if each in measures}
-            parts.append(Slices(by, self._raw_owner, coded(self._raw_labels(by)), values))
+            parts.append(Slices(by, self._raw_owner, coded(self._labels(self._raw, by)), values))
         return parts[0] if len(parts) == 1 else joined(parts).merged()
 
     def sessions(self, measures: Collection[Measure], by: tuple[str, ...] = ()) -> Slices:
@@ -123,16 +123,15 @@ class WindowReader:
         each = self.sessions((), by)
         return replace(each, values={SESSIONS: np.ones(len(each.owner))}).merged()
 
-    def excluded(self) -> Slices:
-        """A row for each window that has excluded events, old or recent."""
-        day, owner = self._excluded
-        is_recent = np.array([each.starts_at >= self._recent_from for each in self._raw_days], int)[day]
-        labels = Coded(is_recent, [(False,), (True,)])
-        return Slices(("is_recent",), owner, labels, {EXCLUDED: np.ones(len(owner))}).merged()
+    def excluded(self, by: tuple[str, ...]) -> Slices:
+        """Rows for each window that has excluded events."""
+        rows = roll_up(self._excluded, ())
+        owner = self._owners(rows.day, rows.labels["session"])
+        return Slices(by, owner, coded(self._labels(rows, by)), {EXCLUDED: np.ones(len(owner))}).merged()
 
     def tasks(self, by: tuple[str, ...]) -> Slices:
         """A row for each task that has a duration."""
-        raw = zip(self._raw_owner.tolist(), self._raw_labels(by), self._raw.task_ms, strict=True)
+        raw = zip(self._raw_owner.tolist(), self._labels(self._raw, by), self._raw.task_ms, strict=True)
         rows = self._rows(sql.task_ms(*self._kind, by)) + [
             (n, *labels, text) for n, labels, text in raw if text
         ]
@@ -201,17 +200,17 @@ class WindowReader:
         )
         return np.array([numbers.get(each, -1) for each in found])[pair]
 
-    def _raw_labels(self, by: tuple[str, ...]) -> list[tuple[Any, ...]]:
-        return list(zip(*map(self._raw_label, by), strict=True)) or [()] * len(self._raw.day)
+    def _labels(self, raw: Rollups, by: tuple[str, ...]) -> list[tuple[Any, ...]]:
+        return list(zip(*(self._label(raw, name) for name in by), strict=True)) or [()] * len(raw.day)
 
-    def _raw_label(self, name: str) -> list[Any]:
+    def _label(self, raw: Rollups, name: str) -> list[Any]:
         if name == "day":
-            return [self._raw_days[n].starts_at for n in self._raw.day.tolist()]
+            return [self._raw_days[n].starts_at for n in raw.day.tolist()]
         if name == "is_recent":
-            return [day >= self._recent_from for day in self._raw_label("day")]
+            return [day >= self._recent_from for day in self._label(raw, "day")]
         if name == "in_session":
-            return list(map(bool, self._raw_label("session")))
-        return self._raw.labels[name].decoded()
+            return list(map(bool, self._label(raw, "session")))
+        return raw.labels[name].decoded()
 
 
 def _slices(by: tuple[str, ...], rows: list[tuple[Any, ...]], measures: Sequence[Measure]) -> Slices:

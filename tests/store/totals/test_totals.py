@@ -34,7 +34,7 @@ def maybe(values):
 
 
 @st.composite
-def deliveries(draw):
+def deliveries(draw, exposed_sessions=None):
     """Several copies of each event, which may differ in time and counts, and some exposures."""
     sent = []
     for number in range(draw(st.integers(1, 14))):
@@ -60,7 +60,7 @@ def deliveries(draw):
         ]
     exposed = {
         "user": st.sampled_from(USERS),
-        "session": st.sampled_from(SESSIONS),
+        "session": st.sampled_from(SESSIONS) if exposed_sessions is None else exposed_sessions,
         "variant": st.sampled_from(["control", "new"]),
         "minute": midnights.flatmap(around).map(abs),
     }
@@ -106,6 +106,23 @@ def oracle(events):
     }
 
 
+def delivered(lab, reader, defined, sent, batch_size, cutoff_minute, rolls_up):
+    with lab.database.read() as connection:
+        earlier = all_users(connection)
+    for user in earlier:
+        forget(lab.database, user)
+    cutoff = cutoff_minute and instant(cutoff_minute / 60)
+    run = replace(defined, ends_at=cutoff)
+    for start, is_rolled_up in zip(range(0, len(sent), batch_size), cycle(rolls_up)):
+        batch = [dict(copy) for copy in sent[start : start + batch_size]]
+        lab.send(
+            *(copy | {"time": (START + timedelta(minutes=copy.pop("minute"))).isoformat()} for copy in batch)
+        )
+        # Later batches thus meet held totals, rollups and days that are still queued.
+        totals = load_totals(lab.database if is_rolled_up else reader, run, cutoff)
+    return totals
+
+
 @on_both_databases
 @pytest.mark.parametrize("unit", ["user", "session"])
 def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, url, unit, monkeypatch):
@@ -127,23 +144,7 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, url, uni
         st.lists(st.booleans(), min_size=1),
     )
     def check(sent, batch_size, cutoff_minute, rolls_up):
-        with lab.database.read() as connection:
-            earlier = all_users(connection)
-        for user in earlier:
-            forget(lab.database, user)
-        cutoff = cutoff_minute and instant(cutoff_minute / 60)
-        run = replace(defined, ends_at=cutoff)
-        for start, is_rolled_up in zip(range(0, len(sent), batch_size), cycle(rolls_up)):
-            batch = [dict(copy) for copy in sent[start : start + batch_size]]
-            lab.send(
-                *(
-                    copy | {"time": (START + timedelta(minutes=copy.pop("minute"))).isoformat()}
-                    for copy in batch
-                )
-            )
-            # Later batches thus meet held totals, rollups and days that are still queued.
-            totals = load_totals(lab.database if is_rolled_up else reader, run, cutoff)
-
+        totals = delivered(lab, reader, defined, sent, batch_size, cutoff_minute, rolls_up)
         events, end = list(merged_events(sent)), cutoff_minute or 99 * DAY
         first = {}
         for minute, variant, user, session in sorted(
@@ -175,6 +176,72 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, url, uni
                     )
                     assert [totals.history(m)[row] for m in ratio[:2]] == pytest.approx(before[metric])
         assert (lab.usage()["credits"] or 0) == pytest.approx(sum(e["credits"] or 0 for e in events))
+
+    with reader:
+        check()
+
+
+@on_both_databases
+def test_a_day_owns_its_conversations_whatever_the_order_of_arrival(lab, url, monkeypatch):
+    lab.write("prices.yaml", "mine: {input: 100, output: 1000}")
+    defined = lab.define(unit="day", assignment="external")
+    reader = Database(url, read_only=True)
+    monkeypatch.setattr(held, "clock", SimpleNamespace(**vars(clock) | {"now": lambda: instant(60)}))
+
+    @settings(max_examples=60, phases=[Phase.generate])
+    @given(
+        deliveries(exposed_sessions=maybe(st.sampled_from(SESSIONS))),
+        st.integers(1, 12),
+        st.sampled_from([None, DAY + 3, 2 * DAY]),
+        st.lists(st.booleans(), min_size=1),
+    )
+    def check(sent, batch_size, cutoff_minute, rolls_up):
+        totals = delivered(lab, reader, defined, sent, batch_size, cutoff_minute, rolls_up)
+        end = cutoff_minute or 99 * DAY
+        events = [e for e in merged_events(sent) if e["minute"] < end]
+        claims, arms, began = {}, {}, {}
+        for minute, variant, user, session in sorted(
+            (e["minute"], e["variant"], e["user"], e["session"] or "")
+            for e in sent
+            if e["type"] == "exposure"
+        ):
+            if minute < end:
+                day = claims.setdefault((user, session), minute // DAY) if session else minute // DAY
+                arms.setdefault((user, day), variant)
+        for e in sorted(events, key=lambda e: e["minute"]):
+            if e["minute"] >= -14 * DAY:
+                began.setdefault((e["user"], e["session"]), e["minute"] // DAY)
+
+        def day_of(e):
+            own, key = e["minute"] // DAY, (e["user"], e["session"])
+            return own if not e["session"] else claims[key] if own >= claims.get(key, 99) - 1 else began[key]
+
+        units = [(user, int(day[-2:]) - 1) for user, day in totals.units]
+        assert units == sorted(arms)
+        assert list(totals.variant) == [int(arms[unit] == "new") for unit in units]
+        owned = {
+            (user, day): [e for e in events if e["user"] == user and e["minute"] >= 0 and day_of(e) == day]
+            for user, day in units
+        }
+        for row, (user, day) in enumerate(units):
+            after = oracle(owned[user, day])
+            after["credits_per_user_day"] = (after["credits_per_user_day"][0], int(bool(owned[user, day])))
+            del after["credits_per_active_hour"]  # two days can share a slot, which then counts once
+            theirs = [(d, own) for (u, d), own in owned.items() if u == user]
+            since = min(min([d, *(e["minute"] // DAY for e in own)]) for d, own in theirs) * DAY
+            before = oracle(
+                [e for e in events if e["user"] == user and since - 14 * DAY <= e["minute"] < since]
+            )
+            for metric, ratio in totals.ratios.items():
+                if metric in after and not ratio.unreported:
+                    assert [totals.per_unit(m)[row] for m in ratio[:2]] == pytest.approx(after[metric]), (
+                        metric
+                    )
+                    assert [totals.history(m)[row] for m in ratio[:2]] == pytest.approx(before[metric]), (
+                        metric
+                    )
+            calls = [e for e in owned[user, day] if e["type"] == "model_call" and e["minute"] // DAY > day]
+            assert totals.continued_conversations[row] == len({e["session"] for e in calls})
 
     with reader:
         check()
