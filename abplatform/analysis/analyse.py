@@ -175,6 +175,7 @@ def analyse(
         unit=plan.unit,
         control=plan.control,
         primary=plan.primary,
+        judge=plan.judge,
         start=local(run.starts_at),
         end=local(run.cutoff()),
         last_event=local(latest.last_event),

@@ -9,8 +9,10 @@ from abplatform.analysis.decide.guardrail import Guardrail
 from abplatform.analysis.decide.harm import Harm, find_harm
 from abplatform.analysis.decide.watch import Regression, find_regressions
 from abplatform.analysis.decide.zero_cost import ZeroCost, zero_cost
-from abplatform.analysis.results import GuardrailStatus, MetricResult
+from abplatform.analysis.results import AverageUser, GuardrailStatus, MetricResult
 from abplatform.analysis.snapshot import Snapshot
+from abplatform.config.experiment import Judge
+from abplatform.stats.average_user import AverageUserTest
 from abplatform.stats.ratio import Estimate, RatioTest
 from abplatform.stats.sequential import Mask, boundary, single_look_boundary
 from abplatform.store.totals.measures import UNITS
@@ -37,6 +39,7 @@ class Comparison:
         self._one_of: int | None = None
         self.rivals = len(self.run.plan.treatments)  # that share the primary's level; see Holm's step-down
         self._tests: dict[str, RatioTest] = {}
+        self._average_users: dict[str, AverageUserTest] = {}
 
     def why_unknown(self, metric: str) -> str | None:
         snapshot = self.snapshot
@@ -49,11 +52,18 @@ class Comparison:
             self._tests[metric] = RatioTest(self.snapshot.sample(metric, self.variant))
         return self._tests[metric]
 
+    def test_of(self, metric: str, judge: Judge) -> RatioTest | AverageUserTest:
+        if judge == "bill":
+            return self.test(metric)
+        if metric not in self._average_users:
+            self._average_users[metric] = AverageUserTest(self.test(metric).sample)
+        return self._average_users[metric]
+
     def boundary(self, alpha: float = ALPHA) -> float:
         alpha /= self._one_of or 1
         return single_look_boundary(alpha) if self.is_final_look else boundary(alpha, self._information)
 
-    def estimate(self, metric: str) -> Estimate:
+    def estimate(self, metric: str, judge: Judge = "bill") -> Estimate:
         if reason := self.why_unknown(metric):
             return Estimate(reason=reason)
         if self._is_free(metric):
@@ -61,16 +71,20 @@ class Comparison:
                 plain_value(self.snapshot, metric, arm).value for arm in (self.variant, self.snapshot.control)
             )
             return Estimate((ours or 0) / (theirs or 1) - 1, reason="what costs nothing has no interval")
-        return self.test(metric).estimate(self.boundary(), units=self.snapshot.tested_units)
+        return self.test_of(metric, judge).estimate(self.boundary(), units=self.snapshot.tested_units)
 
-    def gain(self, metric: str, margin: float = 0) -> float:
+    def gain(self, metric: str, margin: float = 0, judge: Judge = "bill") -> float:
         """z against no change, or a margin, positive where the variant is better; 0 without enough data."""
         if self.why_unknown(metric):
             return 0.0
         if self.test(metric).too_little_data():
             return math.inf if self._is_free(metric) else 0.0
         sign = self.snapshot.harm_sign(metric)
-        return -sign * self.test(metric).z(1 + sign * margin)
+        return -sign * self.test_of(metric, judge).z(1 + sign * margin)
+
+    def judged_gain(self, margin: float = 0) -> float:
+        """Of the primary, by the estimate that decides."""
+        return self.gain(self.run.plan.primary, margin, self.run.plan.judge)
 
     def slack(self, metric: str) -> float:
         """z against the guardrail's margin, positive where the variant is inside it."""
@@ -96,9 +110,9 @@ class Comparison:
         """Within a segment, guardrails are not judged: the kill switch's error rate is for the whole."""
         return self.guardrail(metric) if metric in self.snapshot.margins and self._one_of is None else None
 
-    def direction(self, metric: str) -> Literal["better", "worse"] | None:
+    def direction(self, metric: str, judge: Judge = "bill") -> Literal["better", "worse"] | None:
         """The primary's is corrected across the variants, as in the verdict."""
-        gain, rivals = self.gain(metric), 1
+        gain, rivals = self.gain(metric, judge=judge), 1
         if metric == self.run.plan.primary and self._one_of is None:
             rivals = self.rivals if gain > 0 else len(self.run.plan.treatments)
         return None if abs(gain) <= self.boundary(ALPHA / rivals) else "better" if gain > 0 else "worse"
@@ -137,6 +151,11 @@ class Comparison:
             "guardrail": self.standing(metric),
             "watched": None if regression is None else "blocks_ship" if regression.blocks_ship else "worse",
         }
+        if self.run.metrics[metric].is_cost:
+            compared["average_user"] = AverageUser(
+                **vars(self.estimate(metric, "average_user")),
+                direction=self.direction(metric, "average_user"),
+            )
         return plain_value(snapshot, metric, self.variant).model_copy(
             update=compared | vars(self.estimate(metric))
         )
@@ -174,8 +193,8 @@ def plain_value(snapshot: Snapshot, metric: str, variant: str) -> MetricResult:
 def primaries_shown_better(comparisons: list[Comparison]) -> set[str]:
     """Holm's step-down over the variants, the strongest first. Their rows then use the level that it left."""
     better: set[str] = set()
-    for comparison in sorted(comparisons, key=lambda each: -each.gain(each.run.plan.primary)):
+    for comparison in sorted(comparisons, key=lambda each: -each.judged_gain()):
         comparison.rivals = len(comparisons) - len(better)
-        if comparison.direction(comparison.run.plan.primary) == "better":
+        if comparison.direction(comparison.run.plan.primary, comparison.run.plan.judge) == "better":
             better.add(comparison.variant)
     return better

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from abplatform.config.date_range import DateRange
 from abplatform.config.decision import Decision
+from abplatform.config.experiment import Judge
 from abplatform.config.run import State
 
 Verdict = Literal["continue", "ship", "do_not_ship", "inconclusive", "invalid"]
@@ -27,6 +28,16 @@ class MetricInfo(_Part):
     wait_days: float | None = None  # only tasks this old count
 
 
+class AverageUser(_Part):
+    """The change in a cost where users count by their activity, and not by their spend as in the bill."""
+
+    effect: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    direction: Literal["better", "worse"] | None = None
+
+
 class MetricResult(_Part):
     """`value` is the plain ratio of sums. The rest is relative to control and adjusted for history."""
 
@@ -43,9 +54,12 @@ class MetricResult(_Part):
     direction: Literal["better", "worse"] | None = None  # only where the test shows it
     guardrail: GuardrailStatus | None = None
     watched: Literal["worse", "blocks_ship"] | None = None  # shown to be worse, after correction
+    average_user: AverageUser | None = None  # of a cost
 
     def without_estimate(self) -> "MetricResult":
-        compared = dict.fromkeys(("effect", "low", "high", "direction", "guardrail", "watched"))
+        compared = dict.fromkeys(
+            ("effect", "low", "high", "direction", "guardrail", "watched", "average_user")
+        )
         return self.model_copy(update=compared | {"reason": "the arms cannot be compared"})
 
 
@@ -271,6 +285,7 @@ class Results(_Part):
     unit: str
     control: str
     primary: str
+    judge: Judge = "bill"
     start: datetime | None
     end: datetime | None
     last_event: datetime | None

@@ -11,11 +11,21 @@ from abplatform import clock
 from abplatform.analysis.assignment import misassigned
 from abplatform.config.run import Run
 from abplatform.flags.buckets import planned_shares
-from abplatform.stats.sequential import Floats, Mask, Sample
-from abplatform.store.totals.measures import LAST_TIME, SESSIONS, UNITS, UNPRICED_ROWS, USAGE_ROWS, Measure
+from abplatform.stats.sequential import Floats, Ints, Mask, Sample
+from abplatform.store.totals.measures import (
+    DAYS,
+    LAST_TIME,
+    SESSIONS,
+    UNITS,
+    UNPRICED_ROWS,
+    USAGE_ROWS,
+    Measure,
+)
 from abplatform.store.totals.unit_totals import Totals
+from abplatform.units import Unit
 
 MAX_UNPRICED_SHARE = 0.01
+YOUNG_FOR = clock.HOUR
 
 
 class Snapshot:
@@ -23,12 +33,16 @@ class Snapshot:
         self.run, self.totals, self.cutoff = run, totals, cutoff
         self.now, self.as_of = now, min(now, cutoff or now)
         self.control = run.plan.control
-        self.units = f"{run.plan.unit}s"
+        self.units = f"{run.plan.unit.noun}s"
         self.shares = planned_shares(run.plan, run.rollout)
         self.misassigned = misassigned(run, totals)  # and so in no arm
         arm = np.where(self.misassigned, -1, totals.variant)
         self._arms = {name: arm == index for index, name in enumerate(run.plan.variants)}
-        self._wait = 0 if run.plan.unit.is_whole_user else clock.HOUR
+        # A faster variant spends the same money sooner, so a day or a session needs time to end.
+        self._settled_at: Ints | None = None
+        if not run.plan.unit.is_whole_user:
+            is_by_day = run.plan.unit is Unit.DAY
+            self._settled_at = totals.own_day_ends_at if is_by_day else totals.exposed_at + YOUNG_FOR
         self._sums: dict[tuple[Measure, str], float] = {}
         self.last_event = int(totals.per_unit(LAST_TIME).max(initial=0)) or None
 
@@ -50,14 +64,25 @@ class Snapshot:
 
     def with_young_units(self) -> "Snapshot":
         everyone = copy.copy(self)
-        everyone._wait = 0
+        everyone._settled_at = None
         return everyone
+
+    def with_unfinished_days(self) -> "Snapshot":
+        """For the kill switch, which cannot wait for midnight, and tells speed from harm in other ways."""
+        if self._settled_at is not self.totals.own_day_ends_at:
+            return self
+        sooner = copy.copy(self)
+        sooner._settled_at = np.minimum(self._settled_at, self.totals.exposed_at + YOUNG_FOR)
+        return sooner
 
     @property
     def tested_units(self) -> str:
         """For a message that there are too few, which must not seem to overlook the young ones."""
         tested = self.tested()
-        return f"{self.units} over an hour old" if 2 * np.count_nonzero(tested) < len(tested) else self.units
+        if 2 * np.count_nonzero(tested) >= len(tested):
+            return self.units
+        is_by_day = self._settled_at is self.totals.own_day_ends_at
+        return f"finished {self.units}" if is_by_day else f"{self.units} over an hour old"
 
     def harm_sign(self, metric: str) -> int:
         return 1 if self.run.metrics[metric].better == "lower" else -1
@@ -122,10 +147,22 @@ class Snapshot:
         self, metric: str, variant: str, *, until: int | None = None, days: Mask | None = None
     ) -> Sample:
         numerator, denominator, _ = self.totals.ratios[metric]
-        is_proportion = self.run.metrics[metric].is_proportion
-        return self.sample_of(
-            numerator, denominator, variant, is_proportion=is_proportion, until=until, days=days
+        defined, unit = self.run.metrics[metric], self.run.plan.unit
+        sample = self.sample_of(
+            numerator, denominator, variant, is_proportion=defined.is_proportion, until=until, days=days
         )
+        if unit.is_whole_user:
+            return replace(sample, is_cost=defined.is_cost)
+        return replace(
+            self.within_users(sample, variant, until),
+            favours_nearest=defined.is_cost and denominator.operation != self._one_for_each_unit.operation,
+            is_cost=defined.is_cost,
+            stops_on_average_user=defined.is_cost and unit is Unit.DAY,
+        )
+
+    def within_users(self, sample: Sample, variant: str, until: int | None = None) -> Sample:
+        """Its tests then compare each day or session with its user's others."""
+        return replace(sample, began_at=self.totals.exposed_at[self.compared(variant, until)])
 
     def sample_of(
         self,
@@ -159,17 +196,21 @@ class Snapshot:
 
     def tested(self, until: int | None = None) -> Mask:
         exposed_at = self.totals.exposed_at
-        if self._wait:
-            return exposed_at <= min(self.as_of, until or self.as_of) - self._wait
+        if self._settled_at is not None:
+            return self._settled_at <= min(self.as_of, until or self.as_of)
         return exposed_at < until if until else np.ones(len(exposed_at), dtype=bool)
 
     @cached_property
     def _whole_history_weight(self) -> Floats:
         return self._history_weight(None)
 
+    @property
+    def _one_for_each_unit(self) -> Measure:
+        return {Unit.USER: UNITS, Unit.DAY: DAYS, Unit.SESSION: SESSIONS}[self.run.plan.unit]
+
     def _history_weight(self, until: int | None) -> Floats:
         if not self.run.plan.unit.is_whole_user:
-            return 1 / np.maximum(self.totals.history(SESSIONS), 1)
+            return 1 / np.maximum(self.totals.history(self._one_for_each_unit), 1)
         # Time is counted to the last event, so that results move only when the data does.
         horizon = min(self.last_event or 0, until or self.last_event or 0)
         return 1 + np.maximum(horizon - self.totals.exposed_at, 0) / clock.DAY

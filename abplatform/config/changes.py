@@ -144,7 +144,7 @@ def _deciding_parts(run: Run) -> object:
     guardrails = plan.margins | plan.guardrails  # `off` decides too: it lets a watched metric be worse
     names = (plan.primary, *(name for name, margin in guardrails.items() if margin is not None))
     metrics = {name: run.metrics[name].model_dump(exclude={"label"}) for name in names}
-    rules = plan.primary, plan.goal, guardrails, plan.min_days, plan.assignment
+    rules = plan.primary, plan.judge, plan.goal, guardrails, plan.min_days, plan.assignment
     return run.ends_at, rules, metrics, left_out(plan.exclude)
 
 
@@ -170,6 +170,10 @@ def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[s
             raise PlacedError(message, *place)
         if place[0] == "guardrails" and known[name].better == "higher" and plan.margins.get(name, 0) >= 1:
             raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)
+    if plan.judge == "average_user" and not known[plan.primary].is_cost:
+        raise PlacedError(
+            f"judge: average_user needs a cost as the primary, and {plan.primary} is none.", "judge"
+        )
     if plan.goal == "no_harm" and not plan.margins:
         raise PlacedError("goal: no_harm needs at least one guardrail.", "goal")
     named = {name for name, _ in places}

@@ -33,6 +33,8 @@ BUCKETS = 10_000
 MAX_VARIANTS = 20
 DEFAULT_MARGIN = 0.05
 
+Judge = Literal["bill", "average_user"]
+
 
 class Variant(Definition):
     weight: Annotated[
@@ -131,6 +133,9 @@ class Experiment(Definition):
     )
     variants: dict[Name, Variant] = Field(description="The first is the control.")
     primary: Name = Field(description="The metric that decides.")
+    judge: Annotated[Judge, keyword("bill", "average_user")] = Field(
+        default="bill", description="Which estimate of a cost decides. Guardrails stay on the bill."
+    )
     guardrails: dict[Name, Margin] = Field(
         default={}, description="Metric: the relative harm you accept, watch, or off."
     )
@@ -191,6 +196,12 @@ class Experiment(Definition):
         ):
             raise PlacedError(
                 "holdout: needs two variants and users as the unit, and no layer, ramp or ship.", "holdout"
+            )
+        if self.judge == "average_user" and self.unit.cost_metric not in self.margins:
+            raise PlacedError(
+                f"judge: average_user needs a margin on {self.unit.cost_metric}, since the bill can rise "
+                "while the average user saves.",
+                "judge",
             )
         self._check_weights()
         self._check_values()

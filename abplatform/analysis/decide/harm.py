@@ -61,6 +61,7 @@ class Harm(NamedTuple):
 
 def find_harm(snapshot: Snapshot, variant: str) -> list[Harm]:
     """A limit that the variant is past, and the guardrails that it is beyond, the strongest first."""
+    snapshot = snapshot.with_unfinished_days()
     shown = {
         m: outcome for m in snapshot.margins if (outcome := Guardrail(snapshot, m, variant).shown_harm())
     }
@@ -115,7 +116,11 @@ def _breach(snapshot: Snapshot, metric: str, variant: str, outcome: Outcome) -> 
     repriced = " at the latest prices" * any(is_repriced(snapshot, metric, arm) for arm in arms)
     is_proportion = snapshot.run.metrics[metric].is_proportion
     margin = snapshot.margins[metric]
-    whose = "" if outcome.tests[0].shows_harm else f" for the typical {snapshot.run.plan.unit}"
+    whose = {
+        "total": "",
+        "average_user": " for the average user",
+        "typical_unit": f" for the typical {snapshot.run.plan.unit.noun}",
+    }[next(test.name for test in outcome.tests if test.shows_harm)]
     reason = (
         f"{in_sentence(snapshot.run, metric)}{whose} is worse by {'far ' * outcome.is_gross}more than its "
         f"{percent(margin)} margin ({figure(value, is_proportion=is_proportion)} overall{repriced}, "

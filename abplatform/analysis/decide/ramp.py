@@ -15,7 +15,7 @@ def why_held(snapshot: Snapshot, health: Sequence[Health]) -> str | None:
     for check in health:
         if check.consequence or (check.check == "telemetry_quiet" and not check.ok):
             return f"the health check {check.check} fails"
-    run = snapshot.run
+    run, snapshot = snapshot.run, snapshot.with_unfinished_days()
     for variant in run.live_treatments:
         for metric in dict.fromkeys((*snapshot.margins, run.plan.primary)):
             if reason := snapshot.why_unknown(metric, variant) or snapshot.why_unknown(

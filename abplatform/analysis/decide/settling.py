@@ -1,11 +1,19 @@
 """What it would take to settle a verdict that is open. z grows with the root of the units."""
 
+import math
+
+import numpy as np
+
+from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
-from abplatform.analysis.wording import percent
+from abplatform.analysis.decide.duration import STRAY_SHARE, is_untimed
+from abplatform.analysis.wording import counted, percent
+from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import single_look_boundary
 
 POWER_Z = single_look_boundary(0.20)  # for an 80% chance of settling what is open
 ROUND_GAINS = (0.10, 0.05, 0.02, 0.01)
+LONGEST_RUN = 365 * clock.DAY
 
 
 def possible_gain(comparison: Comparison) -> float | None:
@@ -13,7 +21,7 @@ def possible_gain(comparison: Comparison) -> float | None:
     primary = comparison.run.plan.primary
     if comparison.why_unknown(primary) or comparison.test(primary).too_little_data():
         return None
-    return next((g for g in ROUND_GAINS if comparison.gain(primary, -g) > -comparison.boundary()), None)
+    return next((g for g in ROUND_GAINS if comparison.judged_gain(-g) > -comparison.boundary()), None)
 
 
 def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | None:
@@ -27,12 +35,13 @@ def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | Non
         scores[metric] -= comparison.test(metric).z(1) * -snapshot.harm_sign(metric)
         condition = "the variant truly does no harm"
     if needs_primary:
-        seen = comparison.gain(primary)
+        seen = comparison.judged_gain()
         if not (gain := possible_gain(comparison)):
             return f"any gain is under {percent(ROUND_GAINS[-1])}" if seen else None
-        if seen <= (at_gain := seen - comparison.gain(primary, -gain)) / 2:
+        if seen <= (at_gain := seen - comparison.judged_gain(-gain)) / 2:
             seen, condition = at_gain, f"the variant is truly {percent(gain)} better"
-        scores[primary] = seen  # a primary that is shown to be better is inside any margin too
+        # A bill that is shown to be better is inside any margin too, which the average user does not say.
+        scores[primary if comparison.run.plan.judge == "bill" else "average user"] = seen
     if not scores or min(scores.values()) <= 0:
         return None
     needed = single_look_boundary(ALPHA / len(comparison.run.plan.treatments)) + POWER_Z
@@ -43,4 +52,42 @@ def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | Non
             f"if {condition}, this many {snapshot.units} would settle it in the one look at a planned `end`"
         )
         return None if comparison.is_final_look else enough
-    return f"if {condition}, about {float(f'{more:.2g}'):,.0f} more {snapshot.units} would settle it"
+    units = f"about {float(f'{more:.2g}'):,.0f} more {snapshot.units}"
+    return f"if {condition}, {units} would settle it{_when(comparison, growth)}"
+
+
+def _when(comparison: Comparison, growth: float) -> str:
+    """The time in which the evidence would grow that many times, going by how it has grown so far."""
+    snapshot, run = comparison.snapshot, comparison.run
+    began = int(np.quantile(snapshot.totals.exposed_at, STRAY_SHARE, method="lower"))
+    reached = min(snapshot.as_of, snapshot.last_event or 0)
+    if reached - began < clock.DAY or is_untimed(snapshot):
+        return ""
+    pace = _pace(comparison, began, reached) if run.plan.unit.is_whole_user else 1.0
+    if math.log(growth) >= pace * math.log1p(LONGEST_RUN / (reached - began)):
+        way_out = ", though `unit: day` may" * (run.plan.unit.is_whole_user and not run.plan.holdout)
+        return f", so at this rate it will not settle within a year{way_out}"
+    left = (growth ** (1 / pace) - 1) * (reached - began)
+    days = f"about {counted(math.ceil(left / clock.DAY), 'more day')}"
+    if comparison.has_ended:
+        return f", which would have taken {days}"
+    is_late = run.ends_at is not None and reached + left > run.ends_at
+    return f", in {days}{', which is after the planned end' * is_late}"
+
+
+def _pace(comparison: Comparison, began: int, reached: int) -> float:
+    """The power of time that evidence grows with. New users run out, but each user's totals get steadier."""
+    snapshot, primary = comparison.snapshot, comparison.run.plan.primary
+    half = clock.day_around((began + reached) // 2 - clock.DAY // 2, comparison.run.zone)[1]
+    if not began < half < reached:
+        return 1.0
+    now, then = (np.count_nonzero(snapshot.compared(comparison.variant, until)) for until in (None, half))
+    grown = now / (then or 1)
+    if "days" in snapshot.totals.slices and not comparison.why_unknown(primary):
+        tests = (
+            comparison.test(primary),
+            RatioTest(snapshot.sample(primary, comparison.variant, until=half)),
+        )
+        sharp_now, sharp_then = (test.z(0.95) - test.z(1.05) for test in tests)
+        grown = max(grown, (sharp_now / sharp_then) ** 2 if sharp_then > 0 else 0)
+    return min(math.log(grown) / math.log((reached - began) / (half - began)), 1.0)

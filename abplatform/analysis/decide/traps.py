@@ -7,6 +7,7 @@ from abplatform.analysis.wording import change, in_sentence
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import single_look_boundary
 from abplatform.store.totals.measures import TASKS, UNITS
+from abplatform.units import Unit
 
 MOVED = single_look_boundary(0.01 / 2)
 USE_METRICS = ("active_days_per_user", "tasks_per_user_day")
@@ -18,13 +19,14 @@ class Trap(NamedTuple):
 
 
 def lost_use(comparison: Comparison) -> Trap | None:
+    """A day's tasks are one of the `day_hazards`."""
     run = comparison.run
     tests = {
         in_sentence(run, m): comparison.test(m)
         for m in USE_METRICS
-        if m in run.metrics and not comparison.why_unknown(m)
+        if run.plan.unit.is_whole_user and not comparison.why_unknown(m)
     }
-    if not run.plan.unit.is_whole_user:
+    if run.plan.unit is Unit.SESSION:
         tests["the count of tasks per session"] = RatioTest(
             comparison.snapshot.sample_of(TASKS, UNITS, comparison.variant)
         )
@@ -47,12 +49,14 @@ def moved_denominator(comparison: Comparison) -> Trap | None:
     below = metric.denominator.replace("_", " ") if isinstance(metric.denominator, str) else "its denominator"
     above = "cost" if metric.numerator == "credits" else "its numerator"
     if above == "cost" and not comparison.why_unknown("credits_per_task"):
-        basis, own = "task", comparison.test("credits_per_task")
+        basis, own = "task", comparison.test_of("credits_per_task", plan.judge)
     elif above != "cost" and all(snapshot.total(TASKS, arm) for arm in (variant, snapshot.control)):
         basis, own = "task", RatioTest(snapshot.sample_of(numerator, TASKS, variant))
     else:
-        basis, own = plan.unit, RatioTest(snapshot.sample_of(numerator, UNITS, variant))
+        basis, own = plan.unit.noun, RatioTest(snapshot.sample_of(numerator, UNITS, variant))
     is_better = -snapshot.harm_sign(plan.primary) * own.z(1) > comparison.boundary()
-    moved = change(f"the count of {below} per {plan.unit}", per_unit.estimate(MOVED), with_interval=False)
+    moved = change(
+        f"the count of {below} per {plan.unit.noun}", per_unit.estimate(MOVED), with_interval=False
+    )
     itself = change(f"{above} per {basis}", own.estimate(comparison.boundary(), units=snapshot.tested_units))
     return Trap(f"{moved}, while {itself}", blocks_ship=not is_better)

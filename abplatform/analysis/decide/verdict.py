@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.decide import duration, traps
+from abplatform.analysis.decide.day_hazards import day_hazards
 from abplatform.analysis.decide.harm import is_repriced
 from abplatform.analysis.decide.settling import possible_gain, units_to_settle
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explain.why import local_metric_trap
 from abplatform.analysis.results import Health, Verdict
 from abplatform.analysis.wording import change, in_sentence, listed, percent
+from abplatform.config.experiment import Judge
 
 # Below this many times the boundary, the interval's near end is under a third of the estimate.
 ONLY_JUST = 1.5
@@ -66,8 +68,10 @@ def _decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool
     by_hand = f"it was stopped by hand ({stop.reason})" if stop else None
     if not (snapshot.size(comparison.variant) or snapshot.size(snapshot.control)):
         if stop or comparison.has_ended:
-            return "inconclusive", [f"Inconclusive: no {run.plan.unit} was exposed", by_hand]
-        why = "the file has no start" if run.starts_at is None else f"no {run.plan.unit} has been exposed"
+            return "inconclusive", [f"Inconclusive: no {run.plan.unit.noun} was exposed", by_hand]
+        why = (
+            "the file has no start" if run.starts_at is None else f"no {run.plan.unit.noun} has been exposed"
+        )
         return "continue", [f"No data yet: {why}"]
     problems = [
         _HEALTH_PROBLEMS.get(check.check, f"the health check {check.check} fails")
@@ -92,6 +96,7 @@ def _without_harm(comparison: Comparison, problems: list[str], *, is_better: boo
     found = [
         traps.lost_use(comparison),
         traps.moved_denominator(comparison) if claims_saving and is_better else None,
+        *day_hazards(comparison),
     ]
     findings = [trap.finding for trap in found if trap]
     if zero_cost and comparison.run.metrics[plan.primary].uses_credits:
@@ -106,9 +111,9 @@ def _without_harm(comparison: Comparison, problems: list[str], *, is_better: boo
             return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed", *findings]
         if claims_saving and is_better:
             guarded = ", and every guardrail is inside its margin" if snapshot.margins else ""
-            only_just = not zero_cost and comparison.gain(plan.primary) < ONLY_JUST * comparison.boundary()
+            only_just = not zero_cost and comparison.judged_gain() < ONLY_JUST * comparison.boundary()
             caveat = "an estimate that only just passed is likely too large" if only_just else None
-            return "ship", [f"Ship: {primary}{guarded}", *findings, caveat]
+            return "ship", [f"Ship: {primary}{guarded}", _other_estimate(comparison), *findings, caveat]
 
     verdict: Verdict = "inconclusive" if comparison.is_over else "continue"
     lead = "Inconclusive" if comparison.is_over else "Waiting" if comparison.has_ended else "Keep going"
@@ -118,19 +123,34 @@ def _without_harm(comparison: Comparison, problems: list[str], *, is_better: boo
         early = f"{lead}: it is too early to tell, as an estimate {too_few}"
         return verdict, [early, *findings, *problems, wait if comparison.run.wait else None]
     opening = f"{lead}: {primary}"
-    if needs_primary and abs(gain := comparison.gain(plan.primary)) > comparison.boundary():
+    if needs_primary and abs(gain := comparison.judged_gain()) > comparison.boundary():
         opening += ", which may be chance with this many variants" if len(plan.treatments) > 1 else ""
     elif needs_primary and (gain or possible_gain(comparison)):
         opening = f"{lead}. Too noisy to tell: {primary}" if possible_gain(comparison) else opening
         opening += ", which may be chance"
     can_settle = not (problems or findings or zero_cost) and (comparison.is_over or not comparison.has_ended)
     more = units_to_settle(comparison, needs_primary=needs_primary) if can_settle else None
-    return verdict, [opening, *findings, *problems, *unsettled, wait, more]
+    return verdict, [opening, _other_estimate(comparison), *findings, *problems, *unsettled, wait, more]
 
 
-def _primary(comparison: Comparison) -> str:
-    primary = comparison.run.plan.primary
-    return change(in_sentence(comparison.run, primary), comparison.estimate(primary))
+def _primary(comparison: Comparison, judge: Judge | None = None) -> str:
+    primary, judge = comparison.run.plan.primary, judge or comparison.run.plan.judge
+    whose = "the average user's " * (judge == "average_user")
+    return change(whose + in_sentence(comparison.run, primary), comparison.estimate(primary, judge))
+
+
+def _other_estimate(comparison: Comparison) -> str | None:
+    """Where the average user's saving is shown, a reader must also learn what is known of the bill."""
+    plan = comparison.run.plan
+    if not comparison.run.metrics[plan.primary].is_cost or comparison.zero_cost or plan.goal != "improve":
+        return None
+    if comparison.direction(plan.primary, "average_user") != "better":
+        return None
+    is_alone = comparison.direction(plan.primary) != "better"
+    if plan.judge == "bill":
+        return f"only the average user's saving is shown: {_primary(comparison, 'average_user')}" * is_alone
+    bill = f"on the bill, {_primary(comparison, 'bill')}"
+    return f"only the average user's saving is shown: {bill}" if is_alone else bill
 
 
 def _as_aa_test(comparison: Comparison) -> str:
@@ -157,9 +177,11 @@ def _shown_harm(comparison: Comparison) -> str | None:
         if comparison.guardrail(metric) == "breached":
             moved = change(in_sentence(run, metric), comparison.estimate(metric))
             return f"{moved}, beyond its {percent(margin)} margin"
-    is_worse = run.plan.goal == "improve" and comparison.direction(run.plan.primary) == "worse"
-    if is_worse and not comparison.may_be_speed(run.plan.primary):
-        return _primary(comparison)
+    judges: tuple[Judge, ...] = ("bill", run.plan.judge) if run.plan.goal == "improve" else ()
+    for judge in judges:
+        is_worse = comparison.direction(run.plan.primary, judge) == "worse"
+        if is_worse and not comparison.may_be_speed(run.plan.primary):
+            return _primary(comparison, judge)
     return next((each.finding for each in comparison.regressions.values() if each.blocks_ship), None)
 
 

@@ -59,7 +59,9 @@ def two_variants(snapshot: Snapshot) -> Health:
     count = int(snapshot.totals.in_two_variants.sum())
     if not count:
         return Health(
-            check="two_variants", ok=True, message=f"No {snapshot.run.plan.unit} was seen in two variants."
+            check="two_variants",
+            ok=True,
+            message=f"No {snapshot.run.plan.unit.noun} was seen in two variants.",
         )
     message = (
         f"{snapshot.units.capitalize()} seen in two variants: {count:,}. Each counts under its first. "

@@ -29,7 +29,7 @@ class _Gap(NamedTuple):
 
 def guardrail_tests(snapshot: Snapshot, arms: list[str]) -> Health:
     """What is usual in a run's first hour, or with a default that nobody reports, is said and passes."""
-    run, totals = snapshot.run, snapshot.totals
+    run, totals, snapshot = snapshot.run, snapshot.totals, snapshot.with_unfinished_days()
     under_way = (totals.per_unit(USAGE_ROWS) > 0) & (totals.exposed_at <= snapshot.as_of - clock.HOUR)
     metrics: dict[_Gap, dict[str, None]] = {}
     for variant in arms[1:]:
