@@ -36,9 +36,9 @@ _runs: list[Run] = []
 _totals: dict[str, Totals] = {}
 
 
-def with_saving(totals: Totals) -> Totals:
-    scale, slices = np.where(totals.variant == 1, COST, 1), dict(totals.slices)
-    for name in ("outcome", "days", "models", "sessions"):
+def with_saving(totals: Totals, cost: float = COST) -> Totals:
+    scale, slices = np.where(totals.variant == 1, cost, 1), dict(totals.slices)
+    for name in slices.keys() & {"outcome", "days", "models", "sessions"}:
         rows = slices[name]
         costs = {m: v * scale[rows.owner] for m, v in rows.values.items() if m.field.endswith("credits")}
         slices[name] = replace(rows, values={**rows.values, **costs})

@@ -12,7 +12,8 @@ from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.planning.power import power
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.flags.hashing import bucket
-from benchmarks.intervals import Drawn
+from benchmarks.drawn_totals import drawn
+from benchmarks.intervals import with_saving
 
 
 def a_steady_team(lab, users=200, days=14):
@@ -51,7 +52,8 @@ def test_power_predicts_how_often_an_effect_injected_into_real_usage_is_found(la
 
     def is_found(number):
         variant = np.array([bucket(f"real:{number}:", user) >= 5000 for user, _ in totals.units])
-        snapshot = Snapshot(run, Drawn(totals, variant, 1 - saving), run.cutoff(), now=clock.now())
+        split = with_saving(drawn(totals, variant.astype(int)), 1 - saving)
+        snapshot = Snapshot(run, split, run.cutoff(), now=clock.now())
         return (
             Comparison(snapshot, "new", now=clock.now()).result("credits_per_user_day").direction == "better"
         )
