@@ -20,12 +20,8 @@ from abplatform.store.db.database import parse_url
 BY_THE_RUN = "Which clients can report a metric is judged from the run's own users and dates."
 IN_BOTH = {
     f"* {key} *1/*{metric}[/_]*": BY_THE_RUN
-    for metric, keys in (
-        ("credits_per_successful_task", ("billed", "pilot", "untimed")),
-        ("recoveries_per_task", ("billed", "pilot", "untimed")),
-        ("cache_hit_rate", ("pilot", "untimed")),
-    )
-    for key in keys
+    for metric in ("credits_per_successful_task", "recoveries_per_task")
+    for key in ("billed", "pilot", "untimed")
 } | {
     "power */units/session/horizons/*/harm_stopped": "A part of the false stops goes to the tests of gross harm.",
     "results ended --run 1/health/unpriced_calls/message": "Unpriced calls weaken the cost test, and it says so.",
@@ -43,13 +39,15 @@ AS_THEY_ARE_NOW_COUNTED = {
     "units sessions*": "A session owns the events that come before its exposure.",
     "*credits_per_active_hour*": "A signal makes no active slot.",
     "usage*/active_hours": "A signal makes no active slot.",
+    **{f"* {key} *1/*cache_hit_rate[/_]*": BY_THE_RUN for key in ("pilot", "untimed")},
     "results */last_event": "A signal counts at the time of its session's last event.",
     "results three*/triggered/*": "A signal counts at the time of its session's last event.",
     **{
         f"results {key}*/variants/*/{name}": "Effects use the latest prices."
         for key in ("three", "ended --run 2", "pilot", "untimed", "billed")
-        for name in ("effect", "low", "high", "p_value")
+        for name in ("effect", "low", "high")
     },
+    **{f"results {key}*/p_value": "Effects use the latest prices." for key in ("three", "ended --run 2")},
 }
 
 

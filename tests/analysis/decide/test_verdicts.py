@@ -251,7 +251,7 @@ def test_a_stop_freezes_its_comparison_while_the_others_go_on(lab):
     assert after.variants["new"].metrics == before.variants["new"].metrics
     assert (after.variants["new"].units, after.variants["new"].verdict) == (40, "inconclusive")
     assert (after.variants["control"].units, after.variants["other"].units) == (340, 340)
-    assert all(check.ok for check in after.health)
+    assert [check.check for check in after.health if not check.ok] == ["machine_accounts"]  # those two
 
 
 def test_a_user_seen_in_two_variants_counts_under_the_first(lab):

@@ -31,7 +31,10 @@ def test_results_are_shown_both_ways_until_the_plan_is_restored(lab, cli):
     lab.define(**END, exclude="{users: [nobody, ci-1]}")
     planned = lab.results()
     assert (planned.final_look, planned.variants["new"].as_planned) == (True, None)
-    assert planned.excluded.summary == "the users nobody, ci-1"
+    assert (
+        planned.excluded.summary
+        == "the user ci-1 (`exclude` also lists nobody, but no such user was exposed)"
+    )
 
     lab.define(**END, exclude="{days: [2025-09-09]}")
     lab.define(**END, exclude="{users: [ci-1, ci-2]}")
