@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 from abplatform import clock
 from abplatform.analysis.results import ControlResult, MetricResult, Results
 from abplatform.analysis.wording import interval, signed_percent
+from abplatform.render.scorecard import noun
 from abplatform.render.sections import on_one_metric
 
 LINE = "#4f6bed"
@@ -51,7 +52,7 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
         mode="lines+markers",
         line={"color": LINE, "width": 2},
         text=[
-            f"{signed_percent(p.effect or 0)} ({interval(p.low, p.high)}), {p.units:,} {results.unit}s"
+            f"{signed_percent(p.effect or 0)} ({interval(p.low, p.high)}), {p.units:,} {noun(results)}s"
             for p in points
         ],
         hovertemplate="%{x|%b %-d}: %{text}<extra></extra>",
@@ -133,7 +134,7 @@ def enrolment(results: Results, variant: str) -> go.Figure | None:
     if not (days := list(results.variants[variant].enrolment)):
         return None
     lines = _arm_lines(results, variant, lambda arm: arm.enrolment)
-    axis = {"title": f"{results.unit.capitalize()}s exposed", "gridcolor": GRID, "rangemode": "tozero"}
+    axis = {"title": f"{noun(results).capitalize()}s exposed", "gridcolor": GRID, "rangemode": "tozero"}
     return _of(
         results,
         go.Figure(lines),

@@ -8,6 +8,7 @@ from abplatform import clock
 from abplatform.analysis.results import AsPlanned, MetricInfo, MetricResult, Results, VariantResult
 from abplatform.analysis.wording import figure, interval, listed, percent, signed_percent
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
+from abplatform.units import Unit
 
 Tone = Literal["good", "bad", "warn", "plain"]
 
@@ -87,6 +88,10 @@ def bar(row: ScoreRow, limit: float) -> Bar | None:
         place(result.effect),
         harm,
     )
+
+
+def noun(results: Results) -> str:
+    return Unit(results.unit).noun
 
 
 def totals(numerator: float | None, denominator: float | None) -> str:
@@ -169,9 +174,11 @@ def _price_note(results: Results) -> str:
 
 def method_note(results: Results) -> str:
     kind = "for one look at the planned end" if results.final_look else "and hold however often you look"
+    others = "" if Unit(results.unit).is_whole_user else f" and their other {noun(results)}s"
     return (
         "Cost is in credits (1 credit = $0.01). Values are plain ratios of totals. Changes are adjusted for "
-        f"users' earlier usage, so they can differ from the values, even in sign. Intervals are 95%, {kind}."
+        f"users' earlier usage{others}, so they can differ from the values, even in sign. "
+        f"Intervals are 95%, {kind}."
     )
 
 

@@ -16,6 +16,7 @@ from abplatform.analysis.results import (
 )
 from abplatform.analysis.wording import figure, interval, percent, signed_percent
 from abplatform.errors import InputError
+from abplatform.render.scorecard import noun
 
 _QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
 _COMPARED = ("Control", "Variant", "Change", "95% interval", "Reading")
@@ -63,7 +64,7 @@ def why_note(variant: VariantResult) -> str:
     note = f"The parts add up to the plain change in cost, {plain}."
     if adjusted is None or signed_percent(adjusted) == plain:
         return note
-    return f"{note} Allowing for what each arm's users spent before, it is {signed_percent(adjusted)}."
+    return f"{note} Allowing for what each arm's users usually spend, it is {signed_percent(adjusted)}."
 
 
 def sections(
@@ -146,11 +147,12 @@ def _split(results: Results, split: Split) -> Section:
     note = f"{tested}Intervals are widened for {len(split.segments)} segments."
     if split.by_event:
         note += (
-            f" A {results.unit} can be in several rows, and the variant may have changed where work happens."
+            f" A {noun(results)} can be in several rows, and the variant may have changed where work happens."
             " So a row shows what was spent there, and is not a group that was settled beforehand."
         )
     title = f"By {split.dimension} {'of each event' if split.by_event else 'at exposure'}"
-    return Section(title, note, ("", "Units", "Metric", *_COMPARED), rows, is_split=True)
+    header = ("", f"{noun(results).capitalize()}s", "Metric", *_COMPARED)
+    return Section(title, note, header, rows, is_split=True)
 
 
 def _triggered(results: Results, triggered: Triggered) -> Section:
@@ -161,7 +163,7 @@ def _triggered(results: Results, triggered: Triggered) -> Section:
         (results.metrics[name].label, *cells(result, is_proportion=results.metrics[name].is_proportion))
         for name, result in triggered.metrics.items()
     ]
-    note = f"{triggered.units:,} {results.unit}s, against {triggered.control_units:,} in control."
+    note = f"{triggered.units:,} {noun(results)}s, against {triggered.control_units:,} in control."
     note += " It does not decide the verdict."
     return Section(title, note, ("", *_COMPARED), rows)
 

@@ -16,6 +16,7 @@ from abplatform.render.scorecard import (
     decision_notes,
     method_note,
     model_note,
+    noun,
     rollout_note,
     scope_notes,
     score_rows,
@@ -36,7 +37,7 @@ def results_report(
     yield from map(Text, decision_notes(results))
     sizes = ", ".join(f"{arm.units:,} in {name}" for name, arm in results.variants.items())
     fresh = f"; last event {results.last_event:%Y-%m-%d %H:%M %Z}" if results.last_event else ""
-    yield Text(f"{results.unit.capitalize()}s: {sizes}{fresh}")
+    yield Text(f"{noun(results).capitalize()}s: {sizes}{fresh}")
     yield from map(Text, filter(None, (rollout_note(results), model_note(results))))
     yield from (Text(note, "yellow") for note in scope_notes(results))
     for name, variant in results.treatments.items():
