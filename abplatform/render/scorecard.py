@@ -1,6 +1,6 @@
 """The scorecard's words and figures, the same in the terminal and on the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -8,6 +8,7 @@ from abplatform import clock
 from abplatform.analysis.results import AsPlanned, MetricInfo, MetricResult, Results, VariantResult
 from abplatform.analysis.wording import figure, interval, listed, percent, signed_percent
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
+from abplatform.render import estimates
 from abplatform.units import Unit
 
 Tone = Literal["good", "bad", "warn", "plain"]
@@ -38,16 +39,26 @@ class ScoreRow(NamedTuple):
     readings: list[tuple[str, Tone]]
     info: MetricInfo
     result: MetricResult
-
-    @property
-    def is_folded(self) -> bool:
-        """What nobody asked for is out of sight, unless the verdict names it."""
-        return self.role == "other" and not self.result.watched
+    is_folded: bool = False
+    is_average_user: bool = False  # it then follows the bill's row of the same metric
+    decides: bool = False  # of the primary's two estimates
 
 
 def score_rows(results: Results, variant: VariantResult | AsPlanned) -> list[ScoreRow]:
     found = variant.metrics
-    return [score_row(info, found[name]) for name, info in results.metrics.items() if name in found]
+    return [row for name in results.metrics if name in found for row in _rows_of(results, name, found[name])]
+
+
+def _rows_of(results: Results, metric: str, result: MetricResult) -> Iterator[ScoreRow]:
+    info = results.metrics[metric]
+    # What nobody asked for is out of sight, unless the verdict names it.
+    is_folded = info.role == "other" and not result.watched
+    for each in estimates.of(result, estimates.judge_of(results, metric)):
+        row = score_row(info, each.result)._replace(is_folded=is_folded, decides=each.decides)
+        if each.judge == "average_user":
+            unguarded = info.model_copy(update={"margin": None})
+            row = row._replace(label=each.whose, control="", variant="", info=unguarded, is_average_user=True)
+        yield row
 
 
 class Bar(NamedTuple):

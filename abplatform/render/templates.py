@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from abplatform import clock
 from abplatform.analysis import wording
-from abplatform.render import overview, paired, scorecard, sections
+from abplatform.render import estimates, overview, paired, scorecard, sections
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(
@@ -32,6 +32,7 @@ _environment.filters["with_code"] = _with_code
 _environment.globals |= {
     "ZoneInfo": ZoneInfo,
     "clock": clock,
+    "estimates": estimates,
     "overview": overview,
     "paired": paired,
     "scorecard": scorecard,

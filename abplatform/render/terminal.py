@@ -9,7 +9,7 @@ from rich.text import Text
 
 from abplatform.analysis.results import PairedResults, Results
 from abplatform.analysis.wording import counted
-from abplatform.render import SIMULATED, paired
+from abplatform.render import SIMULATED, estimates, paired
 from abplatform.render.scorecard import (
     VERDICTS,
     ScoreRow,
@@ -60,7 +60,7 @@ def results_report(
     if results.last_event:
         if not problems:
             yield Text("Health: every check passes.")
-        yield Text(method_note(results), "dim")
+        yield Text(f"{estimates.NOTE} {method_note(results)}", "dim")
 
 
 def sections_report(parts: Iterable[Section], *, simulated: bool = False) -> Iterator[RenderableType]:
@@ -101,7 +101,8 @@ def _scorecard(control: str, name: str, rows: Iterable[ScoreRow]) -> Table:
     table.add_column("95% interval", overflow="fold")
     table.add_column("Reading", overflow="fold")
     for row in rows:
-        label = Text(row.label, "bold" if row.role == "primary" else "")
-        readings = Text(", ").join(Text(words, _STYLES[tone]) for words, tone in row.readings)
-        table.add_row(label, *map(Text, (row.control, row.variant, row.change, row.interval)), readings)
+        label = Text("  " * row.is_average_user + row.label, "bold" if row.role == "primary" else "")
+        readings = [Text(words, _STYLES[tone]) for words, tone in row.readings]
+        reading = Text(", ").join([Text("decides", "bold")] * row.decides + readings)
+        table.add_row(label, *map(Text, (row.control, row.variant, row.change, row.interval)), reading)
     return table
