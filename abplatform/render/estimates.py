@@ -1,5 +1,6 @@
 """The two estimates of a cost, as every surface names them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from abplatform.analysis.results import AverageUser, MetricResult, Results
@@ -25,6 +26,10 @@ class Estimated(NamedTuple):
 def judge_of(results: Results, metric: str) -> Judge | None:
     """The estimate that decides, which only the primary has."""
     return results.judge if metric == results.primary else None
+
+
+def judges_of(experiments: Sequence[Results], metric: str) -> dict[str, Judge | None]:
+    return {results.experiment: judge_of(results, metric) for results in experiments}
 
 
 def of(result: MetricResult, judge: Judge | None = None) -> list[Estimated]:

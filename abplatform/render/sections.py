@@ -6,6 +6,7 @@ from typing import NamedTuple
 from abplatform.analysis.planning.power import Power, UnitPower
 from abplatform.analysis.results import (
     CostPart,
+    MetricInfo,
     MetricResult,
     Results,
     Split,
@@ -15,7 +16,9 @@ from abplatform.analysis.results import (
     Worth,
 )
 from abplatform.analysis.wording import figure, interval, percent, signed_percent
+from abplatform.config.experiment import Judge
 from abplatform.errors import InputError
+from abplatform.render import estimates
 from abplatform.render.scorecard import noun
 
 _QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
@@ -96,7 +99,8 @@ def sections(
         ]
         yield Section(
             "By days since exposure",
-            results.metrics[results.primary].label,
+            results.metrics[results.primary].label
+            + f", {estimates.WHOSE['bill']}" * bool(variant.metrics[results.primary].average_user),
             ("Day", "Units", "Change", "95% interval"),
             rows,
         )
@@ -107,6 +111,16 @@ def cells(result: MetricResult, *, is_proportion: bool = False) -> tuple[str, ..
     if result.effect is None:
         return (*values, "", result.reason or "", "")
     return (*values, signed_percent(result.effect), interval(result.low, result.high), result.direction or "")
+
+
+def _compared(
+    label: str, info: MetricInfo, result: MetricResult, judge: Judge | None = None
+) -> Iterator[tuple[str, ...]]:
+    """A row for each estimate: its label, and then the cells under `_COMPARED`."""
+    for each in estimates.of(result, judge):
+        control, variant, *change, direction = cells(each.result, is_proportion=info.is_proportion)
+        start = (label, control, variant) if each.judge == "bill" else (f"  {each.whose}", "", "")
+        yield (*start, *change, ", ".join(filter(None, ("decides" * each.decides, direction))))
 
 
 def _why(why: Why, adds_up: str, by: Sequence[str], everything: bool) -> Iterator[Section]:
@@ -130,19 +144,15 @@ def _why(why: Why, adds_up: str, by: Sequence[str], everything: bool) -> Iterato
 def _split(results: Results, split: Split) -> Section:
     primary = results.metrics[results.primary]
     finding = "differs" if split.differ else "is not shown to differ"
-    tested = (
-        "" if split.p_value is None else f"The change in {primary.label.lower()} {finding} between them. "
-    )
+    is_cost = any(segment.metrics[results.primary].average_user for segment in split.segments)
+    subject = f"{'On the bill, the' if is_cost else 'The'} change in {primary.label.lower()}"
+    tested = "" if split.p_value is None else f"{subject} {finding} between them. "
     rows = [
-        (
-            segment.name,
-            f"{segment.units:,}",
-            results.metrics[name].label,
-            *cells(result, is_proportion=results.metrics[name].is_proportion),
-        )
+        (segment.name, f"{segment.units:,}", *row)
         for segment in split.segments
         for name, result in segment.metrics.items()
         if name == results.primary or (result.direction and results.metrics[name].margin is not None)
+        for row in _compared(results.metrics[name].label, results.metrics[name], result)
     ]
     note = f"{tested}Intervals are widened for {len(split.segments)} segments."
     if split.by_event:
@@ -160,8 +170,9 @@ def _triggered(results: Results, triggered: Triggered) -> Section:
     if triggered.reason:
         return Section(title, f"Refused: {triggered.reason}.")
     rows = [
-        (results.metrics[name].label, *cells(result, is_proportion=results.metrics[name].is_proportion))
+        row
         for name, result in triggered.metrics.items()
+        for row in _compared(results.metrics[name].label, results.metrics[name], result)
     ]
     note = f"{triggered.units:,} {noun(results)}s, against {triggered.control_units:,} in control."
     note += " It does not decide the verdict."
@@ -184,14 +195,16 @@ def on_one_metric(experiments: Sequence[Results], metric: str) -> dict[tuple[str
 def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
     found = on_one_metric(experiments, metric)
     info = next(results.metrics[metric] for results in experiments if metric in results.metrics)
-    rows = [(*names, *cells(result, is_proportion=info.is_proportion)) for names, result in found.items()]
+    judges = estimates.judges_of(experiments, metric)
+    shown = [(*names, result) for names, result in found.items()]
     note = "Each is against its own control, and they need not add up: a holdout measures them together."
     for results in experiments:
         for name, variant in results.treatments.items():
             planned = variant.as_planned and variant.as_planned.metrics.get(metric)
             if planned and (results.experiment, name) in found:
-                label = f"{name}, before exclude was edited"
-                rows.append((results.experiment, label, *cells(planned, is_proportion=info.is_proportion)))
+                shown.append((results.experiment, f"{name}, before exclude was edited", planned))
+    rows = [(key, *row) for key, name, result in shown for row in _compared(name, info, result, judges[key])]
+    note += f" {estimates.NOTE}" * any(result.average_user for result in found.values())
     return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)
 
 
