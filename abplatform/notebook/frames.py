@@ -6,6 +6,7 @@ import pandas as pd
 
 from abplatform.analysis.results import Results
 from abplatform.config.run import Run
+from abplatform.render import estimates
 from abplatform.render.downloads import scope_columns
 from abplatform.store.totals.unit_totals import Totals
 from abplatform.units import Unit
@@ -13,7 +14,7 @@ from abplatform.units import Unit
 
 def scorecard(results: Results) -> pd.DataFrame:
     rows = [
-        {"variant": name, "metric": metric, "role": results.metrics[metric].role, **result.model_dump()}
+        {"variant": name, "metric": metric, **estimates.columns(results, metric, result)}
         | scope_columns(results, name, metric)
         for name, variant in results.treatments.items()
         for metric, result in variant.metrics.items()

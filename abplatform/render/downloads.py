@@ -9,6 +9,7 @@ from plotly.offline import get_plotlyjs
 
 from abplatform import clock
 from abplatform.analysis.results import PairedResults, Results
+from abplatform.render import estimates
 from abplatform.render.templates import fragment
 from abplatform.render.view import View
 from abplatform.store.queries.sessions import DearSession
@@ -38,7 +39,7 @@ def scorecard_csv(results: Results) -> str:
             "units": arm.units,
             "metric": metric,
         }
-        | {"role": results.metrics[metric].role, **result.model_dump()}
+        | estimates.columns(results, metric, result)
         | scope_columns(results, name, metric)
         for name, arm in results.variants.items()
         for metric, result in arm.metrics.items()
@@ -56,6 +57,8 @@ def scope_columns(results: Results, variant: str, metric: str) -> dict[str, obje
         result = planned.metrics.get(metric) if planned else None
         for name in ("value", "control_value", "effect", "low", "high"):
             columns[f"as_planned_{name}"] = getattr(result, name, None)
+        for name in ("effect", "low", "high"):
+            columns[f"as_planned_average_user_{name}"] = getattr(result and result.average_user, name, None)
     return columns
 
 
