@@ -25,6 +25,7 @@ from abplatform.errors import InputError, unknown
 from abplatform.notebook import frames
 from abplatform.notebook.frame_table import as_table
 from abplatform.render import figures
+from abplatform.render.side_by_side import side_by_side
 from abplatform.render.templates import fragment
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database, is_missing_file
@@ -98,7 +99,7 @@ class Reader:
 
     def side_by_side(self, metric: str, keys: str | Sequence[str] = ()) -> go.Figure:
         keys = [keys] if isinstance(keys, str) else keys
-        return figures.side_by_side([self.results(key) for key in keys or self.experiments().index], metric)
+        return side_by_side([self.results(key) for key in keys or self.experiments().index], metric)
 
     def power(self, *, metric: str | None = None, effect: float | None = None, share: float = 0.5) -> Power:
         return power(self._database, metric=metric, effect=effect, share=share)

@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 import plotly.graph_objects as go
 
 from abplatform import clock
-from abplatform.analysis.results import ControlResult, MetricResult, Results
+from abplatform.analysis.results import ControlResult, MetricResult, Results, TrendPoint
 from abplatform.analysis.wording import interval, signed_percent
+from abplatform.config.experiment import Judge
+from abplatform.render import estimates
 from abplatform.render.scorecard import noun
-from abplatform.render.sections import on_one_metric
 
 LINE = "#4f6bed"
 BAND = "rgba(79, 107, 237, 0.16)"
@@ -21,10 +22,17 @@ GAIN = "#2e9e63"
 GRID = "rgba(128, 128, 128, 0.2)"
 AXIS_TEXT = "#7b8190"
 PERCENTS = {"tickformat": "+.0%", "labelalias": {"+0%": "0"}}
+MARKERS: dict[Judge, dict[str, object]] = {
+    "bill": {"color": LINE, "size": 9},
+    "average_user": {"color": "#c77700", "size": 10, "symbol": "diamond"},
+}
 
 
 def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) -> go.Figure | None:
-    """The primary metric's change up to each day, with its band. None until there is an estimate."""
+    """The primary metric's change up to each day, with its band. None until there is an estimate.
+
+    For a cost that is the bill, and the average user's estimate for the whole run stands at its end.
+    """
     arm = results.treatments[variant]
     points = [point for point in arm.trend if point.effect is not None]
     if not points:
@@ -32,7 +40,9 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
     info = results.metrics[results.primary]
     margin = None if info.margin is None else info.margin * (1 if info.better == "lower" else -1)
     # The first days' bands are too wide to show whole, so the axis fits the later half.
-    seen = [point.effect for point in points]
+    bill, *others = estimates.of(arm.metrics[results.primary], results.judge)
+    others = [each for each in others if each.result.effect is not None]
+    seen = [*(point.effect for point in points), *(each.result.effect for each in others)]
     seen += [end for point in points[len(points) // 2 :] for end in (point.low, point.high)]
     span = [value for value in (*seen, 0.0, margin) if value is not None]
     padding = 0.15 * (max(span) - min(span)) or 0.05
@@ -45,21 +55,30 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
     band_days = days if len(days) > 1 else [f"{days[0] - timedelta(days=1)} 21:00", f"{days[0]} 03:00"]
     if len(days) == 1:
         lows, highs = lows * 2, highs * 2
-    band = {"x": band_days, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
+    band = {"x": band_days, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", "showlegend": False}
     line = go.Scatter(
         x=days,
         y=[point.effect for point in points],
         mode="lines+markers",
         line={"color": LINE, "width": 2},
-        text=[
-            f"{signed_percent(p.effect or 0)} ({interval(p.low, p.high)}), {p.units:,} {noun(results)}s"
-            for p in points
-        ],
+        name=bill.whose + " (decides)" * bill.decides,
+        text=[f"{in_words(point)}, {point.units:,} {noun(results)}s" for point in points],
         hovertemplate="%{x|%b %-d}: %{text}<extra></extra>",
     )
     figure = go.Figure(
         [go.Scatter(y=lows, **band), go.Scatter(y=highs, fill="tonexty", fillcolor=BAND, **band), line]
     )
+    for each in others:
+        figure.add_scatter(
+            x=days[-1:],
+            y=[each.result.effect],
+            name=each.whose + " (decides)" * each.decides,
+            mode="markers",
+            marker=MARKERS[each.judge],
+            error_y=error_bars([each.result], -1, 1000, MARKERS[each.judge]["color"]),
+            hovertext=in_words(each.result),
+            hoverinfo="text",
+        )
     figure.add_hline(0, line={"color": AXIS_TEXT, "width": 1})
     if margin is not None:
         figure.add_hline(
@@ -83,6 +102,7 @@ def effect_over_time(results: Results, variant: str, ramps: Sequence[int] = ()) 
     return _of(
         results,
         figure,
+        showlegend=bool(others),
         xaxis=day_axis((days[-1] - days[0]).days),
         yaxis={"title": escape(info.label), **PERCENTS, "range": [bottom, top], "gridcolor": GRID},
     )
@@ -177,52 +197,15 @@ def day_axis(days: int) -> dict[str, object]:
     return {"showgrid": False, "tickformat": "%b %-d", "dtick": 86_400_000 * (1 + days // 4), "tickangle": 0}
 
 
-def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
-    return effects(on_one_metric(experiments, metric), simulated=any(each.simulated for each in experiments))
+def error_bars(found: Sequence[MetricResult], least: float, most: float, colour: object) -> dict[str, object]:
+    """An end that was not found runs to the least or the most, which lie off the chart."""
+    above = [(most if each.high is None else each.high) - (each.effect or 0) for each in found]
+    below = [(each.effect or 0) - (least if each.low is None else each.low) for each in found]
+    return {"array": above, "arrayminus": below, "color": colour, "width": 0}
 
 
-def effects(by_variant: Mapping[tuple[str, str], MetricResult], *, simulated: bool) -> go.Figure:
-    found = {names: result for names, result in by_variant.items() if result.effect is not None}
-    changes = [result.effect or 0 for result in found.values()]
-    ends = [
-        end
-        for result in found.values()
-        for end in (result.low, result.high, result.effect)
-        if end is not None
-    ]
-    left, right = min([0, *ends]) - 0.02, max([0, *ends]) + 0.02
-    # An end that was not found runs off the chart.
-    above = [
-        (right + 1 if r.high is None else r.high) - effect
-        for r, effect in zip(found.values(), changes, strict=True)
-    ]
-    below = [
-        effect - (left - 1 if r.low is None else r.low)
-        for r, effect in zip(found.values(), changes, strict=True)
-    ]
-    points = go.Scatter(
-        x=changes,
-        y=[f"{escape(key)}<br>{escape(name)}" for key, name in found],
-        mode="markers",
-        marker={"color": LINE, "size": 9},
-        error_x={"array": above, "arrayminus": below, "color": LINE, "width": 0},
-        text=[f"{signed_percent(r.effect or 0)} ({interval(r.low, r.high)})" for r in found.values()],
-        hoverinfo="text",
-    )
-    figure = go.Figure(points).add_vline(0, line={"color": AXIS_TEXT, "width": 1})
-    return styled(
-        figure,
-        simulated,
-        height=110 + 40 * len(found),
-        xaxis={
-            "title": "Need not add up",
-            **PERCENTS,
-            "range": [left, right],
-            "gridcolor": GRID,
-            "automargin": True,
-        },
-        yaxis={"automargin": True, "autorange": "reversed", "showgrid": False, "ticklabelstandoff": 12},
-    )
+def in_words(change: MetricResult | TrendPoint) -> str:
+    return f"{signed_percent(change.effect or 0)} ({interval(change.low, change.high)})"
 
 
 def _of(results: Results, figure: go.Figure, **layout: object) -> go.Figure:

@@ -7,11 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from abplatform import clock
-from abplatform.analysis.results import MetricResult, Results
+from abplatform.analysis.results import Results
 from abplatform.errors import InputError
-from abplatform.render import figures
 from abplatform.render.scorecard import Tone
-from abplatform.render.sections import on_one_metric
+from abplatform.render.side_by_side import Point, effects, points_of
 
 SHOWN = {
     "": "All",
@@ -79,11 +78,10 @@ def _attention(results: Results, now: int) -> tuple[str, Tone] | None:
 def side_by_side_json(experiments: Sequence[Results], metric: str) -> str | None:
     with suppress(InputError):
         simulated = any(results.simulated for results in experiments)
-        return _drawn(tuple(on_one_metric(experiments, metric).items()), simulated)
+        return _drawn(points_of(experiments, metric), simulated)
     return None
 
 
 @lru_cache(maxsize=8)  # drawing takes longer than all the rest of the page
-def _drawn(found: tuple[tuple[tuple[str, str], MetricResult], ...], simulated: bool) -> str | None:
-    figure = figures.effects(dict(found), simulated=simulated)
-    return figure.to_json() if figure.data[0].x else None
+def _drawn(points: tuple[Point, ...], simulated: bool) -> str | None:
+    return effects(points, simulated=simulated).to_json() if points else None
