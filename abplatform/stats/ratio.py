@@ -50,7 +50,7 @@ class RatioTest:
     ) -> None:
         self.sample = sample
         if moments is None:
-            rows = _rows(sample, trust_heavy_history)
+            rows = regression_rows(sample, trust_heavy_history)
             moments = [
                 _moments(rows.compress(arm, axis=1)) for arm in (sample.in_variant, ~sample.in_variant)
             ]
@@ -144,7 +144,7 @@ def tests_of_splits(sample: Sample, splits: Iterable[Sample]) -> Iterator[RatioT
     if sample.began_at is not None:  # usual rates depend on the arms
         yield from map(RatioTest, splits)
         return
-    rows, splits = _rows(sample, trust_heavy_history=True), iter(splits)
+    rows, splits = regression_rows(sample, trust_heavy_history=True), iter(splits)
     first, second = np.triu_indices(len(rows))
     products, whole = rows[first] * rows[second], rows @ rows.T
     while batch := list(islice(splits, _SPLITS_AT_ONCE)):
@@ -168,7 +168,7 @@ def _moments(rows: Floats) -> Floats:
     return moments
 
 
-def _rows(sample: Sample, trust_heavy_history: bool) -> Floats:
+def regression_rows(sample: Sample, trust_heavy_history: bool) -> Floats:
     """y, x, any usual y in its two parts, 1, and an orthonormal basis of what history says about a unit.
 
     Where histories are nearly alike, a plain inverse would turn rounding into evidence.
