@@ -106,11 +106,12 @@ class _SentEvent(TypedDict, total=False):
     experiment: _Text
     run: Annotated[int, Field(ge=1, le=MAX_RUN)] | None
     variant: _Text
+    day: _Text
     user_is_pseudonym: bool | None
 
 
 EVENT_FIELDS = tuple(_SentEvent.__annotations__)
-_ONLY_ON = dict.fromkeys(("experiment", "run", "variant", "user_is_pseudonym"), "exposure")
+_ONLY_ON = dict.fromkeys(("experiment", "run", "variant", "day", "user_is_pseudonym"), "exposure")
 _ONLY_ON |= dict.fromkeys((*TOKEN_FIELDS, "credits"), "model_call")
 _MISPLACED = {kind: frozenset(name for name in _ONLY_ON if _ONLY_ON[name] != kind) for kind in EVENT_TYPES}
 _validate = TypeAdapter(_SentEvent).validator.validate_python

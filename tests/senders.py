@@ -35,3 +35,7 @@ def claude_logs(resource, **record):
     logs = [{"logRecords": [{"timeUnixNano": str(instant(1) * 1000), "attributes": pairs(own)}]}]
     resource = {"attributes": pairs({"service.name": "claude-code"} | resource)}
     return {"resourceLogs": [{"resource": resource, "scopeLogs": logs}]}
+
+
+def exposed(lab, columns='"user", session, variant'):
+    return sorted(rows(lab, f"SELECT {columns} FROM exposures"))

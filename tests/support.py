@@ -17,6 +17,7 @@ from forked import Forked
 from abplatform import clock
 from abplatform.analysis.analyse import analyse
 from abplatform.analysis.decision import judge
+from abplatform.flags.hashing import bucket
 from abplatform.monitor.kill_switch import KillSwitch
 from abplatform.store.access import create_key
 from abplatform.store.events.ingest import ingest
@@ -237,3 +238,18 @@ class Server:
     def evaluate(self, headers, user, key="test", **context):
         body = {"context": {"targetingKey": user, **context}}
         return self.http.post(f"/ofrep/v1/evaluate/flags/{key}", json=body, headers=headers).json()
+
+
+def arm_of(unit_id):
+    """In the first run of the usual experiment."""
+    return "new" if bucket("test:1:", unit_id) >= 5000 else "control"
+
+
+def day_from_now(days):
+    return (datetime.now(UTC) + timedelta(days)).date().isoformat()
+
+
+def user_with(arms):
+    """Somebody who has these arms, by the number of days from today."""
+    users = (f"u{n}" for n in itertools.count())
+    return next(u for u in users if all(arm_of(f"{u}:{day_from_now(n)}") == arm for n, arm in arms.items()))

@@ -12,8 +12,10 @@ from pydantic import JsonValue
 from abplatform import clock
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import Metric, builtin_metrics
+from abplatform.days import day_in, fault_of
 from abplatform.errors import InputError, quote, unknown
 from abplatform.events import Exposure
+from abplatform.units import Unit
 
 State = Literal["draft", "scheduled", "running", "stopped", "ended", "shipped"]
 WATCHED_TIMES = ("seconds_per_task", "subagent_overlap")  # beside the metrics of quality
@@ -93,6 +95,10 @@ class Run:
         starts = {clock.to_instant(day, self.zone) for day in self.plan.exclude.days}
         return [clock.day_around(start, self.zone) for start in sorted(starts)]
 
+    @cached_property
+    def first_day(self) -> str:
+        return day_in(self.zone, self.starts_at or 0)
+
     @property
     def rollout(self) -> float:
         return max(self.plan.rollout, self.ramped_to)
@@ -138,14 +144,23 @@ class Run:
         return "draft" if self.starts_at is None else "scheduled" if now < self.starts_at else "ended"
 
 
+def run_of(placed: Exposure, experiments: Mapping[str, Sequence[Run]]) -> Run:
+    return next(run for run in experiments[placed.experiment] if run.number == placed.run)
+
+
 class UnknownVariantError(InputError):
     def __init__(self, run: Run, exposure: Exposure) -> None:
         super().__init__(unknown("variant", exposure.variant, run.plan.variants))
         self.run, self.user = run, exposure.user
 
 
-def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]]) -> Exposure:
-    """Tie an exposure to its run and unit, or say why it counts for none. Runs come oldest first."""
+def place_exposure(
+    exposure: Exposure, experiments: Mapping[str, Sequence[Run]], day: str | None = None
+) -> Exposure:
+    """Tie an exposure to its run and unit, or say why it counts for none. Runs come oldest first.
+
+    `day` is that on which its conversation began, if the sender gave one.
+    """
     if not (runs := experiments.get(exposure.experiment)):
         raise InputError(f"unknown experiment {quote(exposure.experiment)}: no file of that name was applied")
     if exposure.run is None:
@@ -162,6 +177,10 @@ def place_exposure(exposure: Exposure, experiments: Mapping[str, Sequence[Run]])
         raise InputError(f"{run.key} is a draft: it enrols nobody until its file has a start")
     if exposure.time < run.starts_at:
         raise InputError(f"time: is before the start of {run.key}, {clock.describe(run.starts_at)}")
-    if not run.plan.unit.hashed_id(exposure.user, exposure.session):
+    if run.plan.unit is Unit.DAY:
+        day = day or day_in(run.zone, exposure.time)
+        if fault := fault_of(day, first=run.first_day, tomorrow=day_in(run.zone, exposure.time + clock.DAY)):
+            raise InputError(f"day: {quote(day)} {fault}")
+    if not run.plan.unit.hashed_id(exposure.user, exposure.session, day):
         raise InputError(f"session: is required, because {run.key} randomises sessions")
-    return exposure._replace(run=run.number, session=run.plan.unit.stored_session(exposure.session))
+    return exposure._replace(run=run.number, session=run.plan.unit.stored_session(exposure.session, day))

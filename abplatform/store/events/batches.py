@@ -1,6 +1,7 @@
 """A batch as one client sent it, checked and ready to store. Nothing here needs the database."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from abplatform import clock
@@ -39,6 +40,7 @@ class Batch:
         self.origin = Origin(None, sender, now)
         self.events: dict[int, Event] = {}
         self.exposures: dict[int, Exposure] = {}
+        self.days: dict[int, str | None] = {}  # as exposures gave them
         self.rejected: list[Rejected] = []
         self._hashed: dict[int, HashedIds] = {}
         self._assigned_here = assigned_here
@@ -46,7 +48,8 @@ class Batch:
             try:
                 if isinstance(each, InputError):  # an adapter has already found it unusable
                     raise each
-                parsed = parse_event(each.fields if type(each) is Assigned else each, now=now)
+                fields: Any = each.fields if type(each) is Assigned else each
+                parsed = parse_event(fields, now=now)
             except InputError as error:
                 self.rejected.append(Rejected(position, error))
                 continue
@@ -55,6 +58,7 @@ class Batch:
             else:
                 self.exposures[position] = parsed._replace(stamped_by_server=assigned_here or None)
                 self._hashed[position] = _hashed_ids(each, parsed)
+                self.days[position] = scalar_text(fields.get("day"))
 
     def matches_hash(self, position: int, placed: Exposure, runs: Sequence[Run]) -> bool | None:
         """Whether the run's hash gives this unit this variant at full rollout. None where we cannot tell."""
@@ -63,7 +67,12 @@ class Batch:
         if self._assigned_here:
             return True
         run, hashed = next(run for run in runs if run.number == placed.run), self._hashed[position]
-        if not (ids := set(filter(None, hashed.users if run.plan.unit.is_whole_user else hashed.sessions))):
+        unit = run.plan.unit
+        day = unit.id_of(placed.user, placed.session or "").part
+        spellings = zip_longest(hashed.users, hashed.sessions)
+        if not (
+            ids := set(filter(None, (unit.hashed_id(user, session, day) for user, session in spellings)))
+        ):
             return None
         owned = bucket_ranges(run.plan, 1)[placed.variant]
         if any(bucket(f"{run.key}:{run.number}:", unit_id) in owned for unit_id in ids):

@@ -87,7 +87,7 @@ class Writer:
         for batch in rejected:
             for position, sent in batch.exposures.items():
                 try:
-                    exposure = place_exposure(_as(users, sent), self._runs)
+                    exposure = place_exposure(_as(users, sent), self._runs, batch.days.get(position))
                 except InputError as error:
                     rejected[batch].append(Rejected(position, error))
                     continue

@@ -69,6 +69,7 @@ def _add(translated: Translated, record: Record, adapter: Adapter, found: Found)
     event_id, time = blake2b(identity.encode(errors="replace"), digest_size=12).hexdigest(), _time(record)
     event = {**context, "time": time, "id": event_id, "type": found.type, **found.fields}
     if found.type == "exposure":
+        event["day"] = record.raw("abplatform.day")
         translated.exposures.append(Assigned(event, HashedIds((record.raw("feature_flag.context.id"),), ())))
     else:
         translated.events.append(event)
@@ -128,6 +129,7 @@ def _assignments(use: _Use, names: list[str]) -> Iterator[Assigned]:
                 "experiment": unquote(key),
                 "run": record.number(f"abplatform.run.{key}"),
                 "variant": unquote(variant),
+                "day": record.raw("abplatform.day"),
             }
             yield Assigned(
                 {**use.context, "time": use.time, "id": "-", "type": "exposure", **assigned}, hashed

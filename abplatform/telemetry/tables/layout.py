@@ -21,7 +21,7 @@ CREDITS_PER_REQUEST = 4.0
 COUNT_FIELDS = (*TOKEN_FIELDS, "fresh_input_tokens")
 NUMBER_FIELDS = (*COUNT_FIELDS, "credits", "duration_ms", "value")
 FIELDS = (
-    *(name for name in EVENT_FIELDS if name not in ("attributes", "user_is_pseudonym")),
+    *(name for name in EVENT_FIELDS if name not in ("attributes", "day", "user_is_pseudonym")),
     "fresh_input_tokens",
 )
 
