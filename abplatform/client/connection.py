@@ -50,7 +50,7 @@ class Connection(NamedTuple):
 
 def parse_flags(document: bytes) -> Flags:
     parts = json.loads(document)
-    flags = Flags((flag["key"], Flag(flag)) for flag in parts["flags"])
+    flags = Flags((flag["key"], Flag(flag)) for flag in (*parts["flags"], *parts.get("day_flags", ())))
     flags.drafts = frozenset(parts.get("drafts", ()))
     return flags
 

@@ -11,9 +11,11 @@ class ExposureMemory:
     def __init__(self) -> None:
         self._seen: set[int] = set()
 
-    def remember(self, flag: Flag, answer: Answer, user: str | None, session: str | None) -> int | None:
+    def remember(
+        self, flag: Flag, answer: Answer, user: str | None, session: str | None, day: str | None = None
+    ) -> int | None:
         """A handle for `forget` if this exposure is new, and otherwise None."""
-        within_user = flag.is_by_user or flag.unit.hashed_id(user, session)
+        within_user = flag.is_by_user or (session, day)
         if (handle := hash((flag.exposure_scope, answer.variant, user, within_user))) in self._seen:
             return None
         if len(self._seen) >= MAX_REMEMBERED:

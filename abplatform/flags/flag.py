@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from abplatform import clock
 from abplatform.config.versions import in_range
+from abplatform.days import Calendar, fault_of
 from abplatform.flags.hashing import bucket, bucket_after, conceal, fnv1a32, seed_of
 from abplatform.text import EXPOSURE_CONTEXT, MAX_ATTRIBUTES, MAX_TEXT_LENGTH, scalar_text
 from abplatform.units import Unit
@@ -34,6 +36,9 @@ class Flag:
         except ValueError:  # a newer server's unit: enrol nobody, and still hear of a stop or a ship
             self.unit, self._starts_at = Unit.USER, _NEVER
         self.is_by_user = self.unit.is_whole_user  # kept, since asking the Unit each time slows evaluation
+        days = document.get("days")  # only where days are the unit, and the run is not closed
+        self.calendar = Calendar(days["offsets"]) if days else None
+        self.first_day: str = days["first"] if days else ""
         self.targeting: Mapping[str, frozenset[str] | str] = {
             name: condition if isinstance(condition, str) else frozenset(condition)
             for name, condition in document["targeting"].items()
@@ -77,7 +82,15 @@ class Flag:
     def is_enrolling(self, now: int) -> bool:
         return self._starts_at <= now < self._ends_at
 
-    def evaluate(self, unit_id: str | None, attributes: Mapping[str, object], now: int) -> Answer:
+    def day_of(self, began_at: int, given: object = None) -> str | None:
+        """A conversation's day, which is the one that its caller gives, if any. None for other units."""
+        if self.calendar is None:
+            return None
+        return str(given) if given else self.calendar.day_at(began_at)
+
+    def evaluate(
+        self, unit_id: str | None, attributes: Mapping[str, object], now: int, day: str | None = None
+    ) -> Answer:
         """In this order: stop, ship, experiment, control. `serve` adds holdouts."""
         if self.is_stopped:
             return self.the_control("DISABLED", "stopped")
@@ -94,6 +107,10 @@ class Flag:
         if unit_id is None:
             return self.the_control("STATIC", f"no {self.unit} id was given")
         if (answer := self._assigned.get(unit_id)) is None:
+            if day and self.calendar:
+                tomorrow = self.calendar.day_at(now + clock.DAY)
+                if fault := fault_of(day, first=self.first_day, tomorrow=tomorrow):
+                    return self.the_control("STATIC", f"the conversation's day {fault}")
             if len(self._assigned) >= MAX_REMEMBERED_UNITS:
                 self._assigned.clear()
             answer = self._assigned[unit_id] = self._assign(unit_id)
@@ -109,7 +126,12 @@ class Flag:
         return self._outside
 
     def exposure(
-        self, answer: Answer, user: object, session: object, context: Mapping[str, object]
+        self,
+        answer: Answer,
+        user: object,
+        session: object,
+        context: Mapping[str, object],
+        day: str | None = None,
     ) -> dict[str, Any]:
         """The event, less its id and time. Of the context it keeps only what we or this flag ask about."""
         kept = {
@@ -125,7 +147,7 @@ class Flag:
             "run": self.run,
             "variant": answer.variant,
             "attributes": kept,
-        }
+        } | ({"day": day} if self.calendar else {})
 
 
 def _is_label(value: object) -> bool:

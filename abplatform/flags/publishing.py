@@ -5,12 +5,16 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any
 
+from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
+from abplatform.days import offsets_of
 from abplatform.flags.buckets import bucket_ranges
 from abplatform.flags.flag import Flag
 from abplatform.flags.hashing import conceal, conceal_draft, layer_seed, seed_of
+from abplatform.units import Unit
 
+OFFSETS_AHEAD = 10 * 366 * clock.DAY  # a run need have no end
 _NAMES_A_PERSON = re.compile(r"(user|account|mail|login)([_.-]?(id|name))?$|^id$", re.IGNORECASE)
 
 
@@ -37,7 +41,12 @@ def flags_of(
 def flags_json(flags: Mapping[str, Flag], runs: Iterable[Run]) -> str:
     """What `/v1/flags` serves."""
     drafts = sorted(conceal_draft(run.key) for run in runs if run.key not in flags)
-    return json.dumps({"flags": [flag.document for flag in flags.values()], "drafts": drafts})
+    served: dict[str, list[Any]] = {"flags": [], "drafts": drafts}
+    for flag in flags.values():
+        # Release 0.1.0 reads only "flags", and would hash days by session. A shipped flag hashes nothing.
+        is_apart = flag.unit is Unit.DAY and not flag.shipped
+        served.setdefault("day_flags" if is_apart else "flags", []).append(flag.document)
+    return json.dumps(served)
 
 
 def flag_of(
@@ -105,4 +114,12 @@ def _document(run: Run, deletions: str, pseudonymous_seeds: Set[str]) -> dict[st
         "shipped": run.shipped,
         "is_holdout": plan.holdout,
         "holdouts": [],
-    }
+    } | _days(run)
+
+
+def _days(run: Run) -> dict[str, Any]:
+    if run.plan.unit is not Unit.DAY or run.starts_at is None or run.closed_at is not None:
+        return {}
+    since, until = sorted((run.starts_at, run.created_at or run.starts_at))
+    offsets = offsets_of(run.zone, since - clock.DAY, until + OFFSETS_AHEAD)
+    return {"days": {"first": run.first_day, "offsets": offsets}}

@@ -11,14 +11,17 @@ def serve(
     session: str | None,
     context: Mapping[str, object],
     now: int,
+    day: str | None = None,
     pseudonym: str | None = None,
 ) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
     """Both arms of a holdout are exposed at any evaluation, to be compared from the same moment.
 
+    `day` comes from `Flag.day_of`.
     The launcher also passes the user's `pseudonym`, for the runs in which it has always hashed that.
     """
     hashed = pseudonym if pseudonym and flag.launcher_hashes_pseudonyms else user
-    answer = flag.evaluate(hashed if flag.is_by_user else flag.unit.hashed_id(hashed, session), context, now)
+    unit_id = hashed if flag.is_by_user else flag.unit.hashed_id(hashed, session, day)
+    answer = flag.evaluate(unit_id, context, now, day)
     exposures = []
     for holdout, applies in flag.holdouts:
         hashed = pseudonym if pseudonym and holdout.launcher_hashes_pseudonyms else user

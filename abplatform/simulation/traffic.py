@@ -21,11 +21,12 @@ def traffic(sessions: Iterable[Session], runs: Sequence[Run], truth: Truth) -> I
     for session in sessions:
         harness, context = Harness(), {"surface": session.surface}
         for flag in flags:
-            answer, exposures = serve(flag, session.user, session.id, context, session.starts_at)
+            day = flag.day_of(session.starts_at)
+            answer, exposures = serve(flag, session.user, session.id, context, session.starts_at, day)
             if change := truth.get(flag.key, {}).get(answer.variant):
                 harness *= change.get(session.surface, Harness()) if isinstance(change, Mapping) else change
             for to, assigned in exposures:
-                if exposed.remember(to, assigned, session.user, session.id):
+                if exposed.remember(to, assigned, session.user, session.id, day):
                     stamp = {"id": to.key, "time": clock.to_datetime(session.starts_at).isoformat()}
-                    yield to.exposure(assigned, session.user, session.id, context) | stamp
+                    yield to.exposure(assigned, session.user, session.id, context, day) | stamp
         yield from session_events(session, harness)

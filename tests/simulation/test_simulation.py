@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Server, instant, shared, wait_for
+from senders import exposed
+from support import Server, arm_of, instant, shared, wait_for
 
+from abplatform import clock
 from abplatform.simulation.agent import PRICE_FILE, Harness, session_events
 from abplatform.simulation.team import Team
 from abplatform.simulation.traffic import traffic
@@ -82,3 +84,15 @@ def test_the_demo_has_finished_experiments_and_stops_a_variant_in_a_database_of_
         assert results("compress-output")["variants"]["over-eager"]["stopped"]
         assert not results("compress-output")["variants"]["selective"]["stopped"]
     assert not list(Path().glob("*.db"))
+
+
+def test_where_days_are_the_unit_each_session_is_exposed_for_the_day_on_which_it_begins(lab):
+    team = Team(20, seed=1)
+    sessions = [session for day in range(3) for session in team.sessions(day, instant(24 * day))]
+    lab.send(*traffic(sessions, [lab.define(unit="day")], {}))
+    days = [clock.to_datetime(session.starts_at).date() for session in sessions]
+    assert len(set(days)) >= 3
+    assert exposed(lab) == sorted(
+        (each.user, f"{day}/{each.id}", arm_of(f"{each.user}:{day}"))
+        for each, day in zip(sessions, days, strict=True)
+    )
