@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from abplatform import clock
 from abplatform.client.server_clock import time_header
+from abplatform.days import day_in, is_day
 from abplatform.errors import InputError, UnavailableError, quote
 from abplatform.flags.flag import Answer, Flag
 from abplatform.flags.serving import serve
@@ -53,10 +54,11 @@ async def evaluate_flag(request: Request) -> Response:
     if (flag := services.flag_cache.flags.get(key)) is None:
         raise OfrepError("FLAG_NOT_FOUND", f"No experiment is named {quote(key)}, or it is a draft.", 404)
     now = clock.now()
-    answer, exposures = serve(flag, caller.user, caller.session, caller.attributes, now)
+    day = flag.day_of(now, caller.attributes.get("day"))
+    answer, exposures = serve(flag, caller.user, caller.session, caller.attributes, now, day)
     for exposed_to, assigned in exposures:
-        services.exposures.add(exposed_to, assigned, caller, now)
-    return Response(to_json(_evaluation(flag, answer)), media_type="application/json")
+        services.exposures.add(exposed_to, assigned, caller, now, day)
+    return Response(to_json(_evaluation(flag, answer, day)), media_type="application/json")
 
 
 @router.post("/flags")
@@ -65,11 +67,14 @@ async def evaluate_all_flags(
 ) -> Response:
     """Exposes nobody: the client has fetched every flag and may use none."""
     caller, now = await _read_caller(request, key), clock.now()
-    flags = [
-        _evaluation(flag, serve(flag, caller.user, caller.session, caller.attributes, now)[0])
-        for flag in services.flag_cache.flags.values()
-    ]
-    response = JSONResponse({"flags": flags}, headers=time_header())
+    flags = []
+    for flag in services.flag_cache.flags.values():
+        day = flag.day_of(now, caller.attributes.get("day"))
+        answer, _ = serve(flag, caller.user, caller.session, caller.attributes, now, day)
+        flags.append(_evaluation(flag, answer, day))
+    # A conversation must know its day even if no experiment asks for it yet.
+    today = {"today": day_in(services.flag_cache.zone, now)}
+    response = JSONResponse({"flags": flags, "metadata": today}, headers=time_header())
     # From the answer itself, so that another context can never be told "not modified" wrongly.
     etag = f'"{hashlib.blake2b(response.body, digest_size=12).hexdigest()}"'
     if etag.strip('"') in request.headers.get("if-none-match", ""):
@@ -100,7 +105,7 @@ def _id(context: Mapping[str, object], name: str) -> str | None:
         raise OfrepError("INVALID_CONTEXT", f"{name} {error}.") from None
 
 
-def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
+def _evaluation(flag: Flag, answer: Answer, day: str | None) -> dict[str, Any]:
     _evaluations(answer.reason).inc()
     return {
         "key": flag.key,
@@ -113,5 +118,6 @@ def _evaluation(flag: Flag, answer: Answer) -> dict[str, Any]:
             "holdout": flag.is_holdout,
             "scope": flag.exposure_scope,
         }
-        | ({"keeps": ",".join(flag.asked_about)} if flag.asked_about else {}),
+        | ({"keeps": ",".join(flag.asked_about)} if flag.asked_about else {})
+        | ({"day": day, "scope": flag.exposure_scope + day} if day and is_day(day) else {}),
     }

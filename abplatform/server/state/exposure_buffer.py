@@ -38,11 +38,11 @@ class ExposureBuffer:
         self._memory = ExposureMemory()
         self._flushing = threading.Lock()
 
-    def add(self, flag: Flag, answer: Answer, caller: Caller, now: int) -> None:
+    def add(self, flag: Flag, answer: Answer, caller: Caller, now: int, day: str | None) -> None:
         if len(self._waiting) >= MAX_WAITING_EXPOSURES:
             return  # it is recorded at the unit's next evaluation
-        if handle := self._memory.remember(flag, answer, caller.user, caller.session):
-            event = flag.exposure(answer, caller.user, caller.session, caller.attributes)
+        if handle := self._memory.remember(flag, answer, caller.user, caller.session, day):
+            event = flag.exposure(answer, caller.user, caller.session, caller.attributes, day)
             stamp = {"id": "evaluation", "time": clock.to_datetime(now)}
             self._waiting.append(_Waiting(handle, caller.key_number, event | stamp))
 
