@@ -114,6 +114,7 @@ def recording(flags):
         events.append,
         {"user": "u", "session": "s"},
         {},
+        lambda user, session: None,
     )
     return session, events
 

@@ -7,19 +7,21 @@ import multiprocessing.util
 import os
 import weakref
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from abplatform.client.connection import Connection
 from abplatform.client.laptop import state_folder
+from abplatform.client.sdk.beginnings import Beginning, beginnings
 from abplatform.client.sdk.flag_watcher import FlagWatcher
 from abplatform.client.sdk.sender import EXIT_SECONDS, Recorded, Sender
 from abplatform.client.sdk.session import Session, never_raises
 from abplatform.client.sdk.spool import Spool
 from abplatform.client.sdk.successor import appoint_successor
 from abplatform.client.server_clock import ServerClock, steady
+from abplatform.days import day_in
 from abplatform.errors import unknown
 from abplatform.flags.exposures import ExposureMemory
 from abplatform.flags.flag import Flag
@@ -66,6 +68,7 @@ class Client:
         }
         self._max_stale_seconds = max_stale_seconds
         self._exposed = ExposureMemory()
+        self._beginning_of = beginnings(self._day_at)
         self._unknown_keys: set[str] = set()
         self._watcher = FlagWatcher(connection)
         self._sender: Sender | None = None
@@ -90,8 +93,12 @@ class Client:
         *,
         session: str | None = None,
         attributes: Mapping[str, Any] | None = None,
+        day: str | date | Beginning | None = None,
     ) -> Any:
-        """The flag's value, or `default` if the flag is not known. The first use is the exposure."""
+        """The flag's value, or `default` if the flag is not known. The first use is the exposure.
+
+        `day` is that on which the conversation began, for one that began in another process.
+        """
         try:
             watcher = self._watcher
             if (flag := watcher.flags.get(key)) is None:
@@ -107,10 +114,18 @@ class Client:
                     context = {**context, **(attributes or {}), "user": user}
                 user_id = (user if type(user) is str else scalar_text(user)) or None
                 session_id = session and scalar_text(session)
-                answer, exposures = serve(flag, user_id, session_id, context, self._clock.at(seconds))
+                now, began_on = self._clock.at(seconds), None
+                if flag.calendar:
+                    day = (
+                        day
+                        or context.get("day")
+                        or (self._beginning_of(user_id, session_id) if session_id else None)
+                    )
+                    began_on = day.day if isinstance(day, Beginning) else flag.day_of(now, day)
+                answer, exposures = serve(flag, user_id, session_id, context, now, began_on)
                 for exposed_to, assigned in exposures:
-                    if self._exposed.remember(exposed_to, assigned, user_id, session_id):
-                        details = exposed_to, assigned, user, session, context
+                    if self._exposed.remember(exposed_to, assigned, user_id, session_id, began_on):
+                        details = exposed_to, assigned, user, session, context, began_on
                         self._record(partial(_exposure_at, seconds, *details))
                 value = answer.value
             return copy.deepcopy(value) if type(value) is dict else value
@@ -121,10 +136,12 @@ class Client:
     def session(self, user: str | int, id: str | None = None, **attributes: Any) -> Session:
         """One conversation. Pass its id again when it is resumed, and it keeps its variants.
 
+        In another process, also pass `day=`, with the `day` that the session had.
         The attributes are for targeting. `surface` also goes on the session's events.
         """
         context = self._context | {name: attributes[name] for name in self._context if name in attributes}
-        return Session(self.flag, self._record, context | {"user": user, "session": id}, attributes)
+        context |= {"user": user, "session": id}
+        return Session(self.flag, self._record, context, attributes, self._beginning_of)
 
     @never_raises
     def signal(
@@ -159,6 +176,12 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _day_at(self, seconds: float) -> str:
+        """Flags are all in one time zone. Until one tells it, a date in UTC will do to resume with."""
+        instant = self._clock.at(seconds)
+        days = (flag.day_of(instant) for flag in self._watcher.flags.values())
+        return next(filter(None, days), None) or day_in(UTC, instant)
 
     def _record(self, event: Recorded) -> None:
         if self._sender:

@@ -10,9 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
+from abplatform.client.sdk.beginnings import Beginning
 from abplatform.client.sdk.usage_objects import usage_fields
 from abplatform.client.server_clock import steady
-from abplatform.text import EXPOSURE_CONTEXT
+from abplatform.text import EXPOSURE_CONTEXT, scalar_text
 
 Parameters = ParamSpec("Parameters")
 logger = logging.getLogger("abplatform")
@@ -49,19 +50,30 @@ class Session:
         record: Callable[[dict[str, Any]], None],
         context: Mapping[str, Any],
         attributes: Mapping[str, Any],
+        beginning_of: Callable[[str | None, str | None], Beginning],
     ) -> None:
         self._evaluate, self._record, self._attributes = evaluate, record, attributes
         self.user, self.id = context["user"], context["session"] or os.urandom(12).hex()
         self._context = {**context, "session": self.id}
+        self._beginning = beginning_of(scalar_text(self.user), scalar_text(self.id))
+        if attributes.get("day"):
+            self._beginning.day = str(attributes["day"])
         # Until it is used, the session may have been made only to send an outcome of earlier work.
         self._is_used = False
         self._given = {name: attributes[name] for name in EXPOSURE_CONTEXT if name in attributes}
         self._given |= {"user": self.user, "session": context["session"] or None}
 
+    @property
+    def day(self) -> str:
+        """The date on which the conversation began. Save it with `id`, to resume in another process."""
+        return self._beginning.day
+
     def flag(self, key: str, default: Any = None) -> Any:
         """The flag's value here. Ask where you use it: the first time is the exposure."""
         self._is_used = True
-        return self._evaluate(key, self.user, default, session=self.id, attributes=self._attributes)
+        return self._evaluate(
+            key, self.user, default, session=self.id, attributes=self._attributes, day=self._beginning
+        )
 
     @never_raises
     def model_call(self, usage: object = None, **fields: Any) -> None:
