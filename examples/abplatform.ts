@@ -8,7 +8,7 @@
 // Nothing here throws. Unsent events are kept in memory only.
 
 type Scalar = string | number | boolean;
-type Metadata = { run: number; why: string; holdout: boolean; scope: string; keeps?: string };
+type Metadata = { run: number; why: string; holdout: boolean; scope: string; keeps?: string; day?: string };
 type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: Metadata };
 export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure"; [field: string]: unknown };
 
@@ -31,6 +31,8 @@ function later(ms: number, work: () => void) {
 export class Client {
   /** The last answers for each user and context, so that a session that starts in an outage has what is shipped. */
   readonly lastAnswers = new Map<string, Map<string, Answer>>();
+  /** The day on which each conversation began. */
+  readonly days = new Map<string, Scalar>();
   private queue: (() => string)[] = [];
   private clockOffset?: number; // what to add to this machine's time to get the server's, once it has answered
   private lastExposure = 0;
@@ -45,7 +47,7 @@ export class Client {
     this.key = key;
   }
 
-  /** Waits a second at most for the user's flags. Pass `session` again to resume one. */
+  /** Waits a second at most for the user's flags. To resume one, pass its `session`, and in another process its `day`. */
   async session(user: string, context: Record<string, Scalar> = {}): Promise<Session> {
     const session = new Session(this, user, { session: crypto.randomUUID(), ...context });
     await session.refresh();
@@ -141,8 +143,25 @@ export class Session {
     this.client = client;
     this.user = user;
     this.context = context;
-    this.who = JSON.stringify([user, { ...context, session: undefined }]);
+    this.who = JSON.stringify([user, { ...context, session: undefined, day: undefined }]);
+    this.keepDay(client.days.get(this.conversation));
     this.answers = client.lastAnswers.get(this.who) ?? new Map();
+  }
+
+  /** The date on which the conversation began, once the server has answered. */
+  get day() {
+    return this.context.day as string | undefined;
+  }
+
+  private get conversation() {
+    return JSON.stringify([this.user, this.context.session]);
+  }
+
+  // The first day stays, so that midnight changes no variant.
+  private keepDay(day?: Scalar) {
+    if (!(day = this.context.day || day)) return;
+    if (this.client.days.size >= MAX_REMEMBERED_CONTEXTS) this.client.days.delete(this.client.days.keys().next().value!);
+    this.client.days.set(this.conversation, (this.context.day = day));
   }
 
   /** `control` is what your code does without the experiment. The first use is the exposure. */
@@ -155,7 +174,7 @@ export class Session {
       if ((experiment === key || metadata.holdout) && reason === "SPLIT" && !this.exposed.has(metadata.scope)) {
         this.exposed.add(metadata.scope);
         const attributes = Object.fromEntries((metadata.keeps?.split(",") ?? []).map((name) => [name, this.context[name]]));
-        this.record({ type: "exposure", experiment, run: metadata.run, variant, attributes });
+        this.record({ type: "exposure", experiment, run: metadata.run, variant, day: metadata.day, attributes });
       }
     }
     return answer.value as T;
@@ -176,7 +195,8 @@ export class Session {
     try {
       const body = JSON.stringify({ context: { ...this.context, targetingKey: this.user } });
       const response = await this.client.post("/ofrep/v1/evaluate/flags", body, 1000);
-      const { flags } = (await response.json()) as { flags: Answer[] };
+      const { flags, metadata } = (await response.json()) as { flags: Answer[]; metadata?: { today: string } };
+      if (!this.day) this.keepDay(metadata?.today);
       this.answers = new Map(flags.map((answer) => [answer.key, answer]));
       this.confirmedAt = Date.now();
       if (this.client.lastAnswers.size >= MAX_REMEMBERED_CONTEXTS) this.client.lastAnswers.clear();

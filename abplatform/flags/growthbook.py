@@ -12,10 +12,13 @@ from abplatform.flags.flag import Flag
 from abplatform.flags.hashing import bucket
 from abplatform.flags.publishing import PublishedFlag
 from abplatform.text import scalar_text
+from abplatform.units import Unit
 
 Rule = dict[str, Any]
 STRANGERS_CHANCE = 1e-9  # of passing for one of a list of people
 _USER = "id"
+# These SDKs hash a seed and then one attribute, so no rule can put the date after the user: the caller must.
+_HASHED = {Unit.USER: _USER, Unit.DAY: "user_day", Unit.SESSION: "session"}
 _OPERATORS = {">=": "$vgte", "<=": "$vlte", ">": "$vgt", "<": "$vlt", "=": "$veq", "==": "$veq", "!=": "$vne"}
 # These SDKs take a missing version for 0, and order only those of three numbers as we do.
 _THREE_NUMBERS = r"^v?[0-9]+\.[0-9]+\.[0-9]+($|[-+])"
@@ -56,10 +59,12 @@ def _rules(flag: PublishedFlag, now: int) -> list[Rule]:
     readable = {name: condition for name, condition in flag.targeting.items() if name not in flag.people}
     conditions = [c for name, condition in readable.items() for c in _conditions(name, condition)]
     filters = [f for name, people in flag.people.items() for f in _filters_for(name, people, flag.seed)]
+    if flag.calendar and not flag.shipped:
+        conditions.append({"day": {"$regex": r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$", "$gte": flag.first_day}})
     targeted: Rule = {"condition": {"$and": conditions}} if conditions else {}
     if flag.shipped:
         return [targeted | {"filters": filters, "force": flag.shipped.value}]
-    hashed = flag.unit.hashed_id(_USER, "session")
+    hashed = _HASHED[flag.unit]
     if flag.layer:
         filters.append(_filter(hashed, flag.layer["seed"], [flag.layer["buckets"]]))
     experiment = {
@@ -80,7 +85,7 @@ def _rules(flag: PublishedFlag, now: int) -> list[Rule]:
     return [targeted | experiment]
 
 
-def _filter(attribute: str | None, seed: str, ranges: Iterable[Iterable[int]]) -> Rule:
+def _filter(attribute: str, seed: str, ranges: Iterable[Iterable[int]]) -> Rule:
     shares = [[edge / BUCKETS for edge in edges] for edges in ranges]
     return {"seed": seed, "hashVersion": 2, "attribute": attribute, "ranges": shares}
 

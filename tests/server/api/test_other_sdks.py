@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from growthbook import GrowthBook
-from support import ROOT, Server, free_port, node_modules, wait_for
+from senders import exposed
+from support import ROOT, Server, day_from_now, free_port, node_modules, user_with, wait_for
 
 from abplatform import Client
 from abplatform.flags.hashing import bucket
@@ -25,6 +26,9 @@ CONTEXTS = [
     )
     for n in range(5000)
 ]
+for n, context in enumerate(CONTEXTS):
+    context["day"] = ["2025-08-31", "2025-09-01", "2025-09-02", "2025-10-30", "soon"][n % 17 % 5]
+    context["user_day"] = f"{context['id']}:{context['day']}"
 KEYS = [
     "split",
     "targeted",
@@ -36,6 +40,7 @@ KEYS = [
     "layered",
     "listed",
     "given",
+    "days",
 ]
 GROWTHBOOK_JS = """
 const [library, apiHost, clientKey, keys] = process.argv.slice(1);
@@ -70,6 +75,7 @@ def define_flags(lab):
         "listed", targeting=f"{{user: {people}, surface: [cli, app]}}", layer="{name: a, share: [0%, 80%]}"
     )
     lab.define("given", targeting=f"{{user: {people}}}", ship="new")
+    lab.define("days", unit="day", rollout="80%", layer="{name: days, share: [10%, 90%]}")
     lab.define("holdout", holdout="true", variants="{out: {weight: 1}, in: {weight: 9}}")
 
 
@@ -95,6 +101,7 @@ def answers_of_ofrep(lab, server):
         3,
         3,
         2,
+        3,
     ]
     return answers
 
@@ -187,6 +194,33 @@ const { Client } = require("./abplatform.js");
     with Server(lab.root) as server:
         command = ["node", "-e", script, server.url, lab.key("client"), IN_NEW]
         assert subprocess.check_output(command, text=True, timeout=60) == "new new\nown new\nown new\n"
+
+
+def test_the_typescript_client_keeps_a_conversations_day(lab, typescript_client):
+    script = """
+const { Client } = require("./abplatform.js");
+(async () => {
+  const [url, key, user, yesterday] = process.argv.slice(1);
+  const [client, real, asked] = [new Client(url, key), fetch, []];
+  const open = async (context) => {
+    const session = await client.session(user, context);
+    while (!session.flag("test", "")) await session.refresh();
+    return session;
+  };
+  const sessions = [await open({ session: "a", day: yesterday }), await open({ session: "a" }), await open({ session: "b" })];
+  fetch = (url, request) => (asked.push(JSON.parse(request.body).context?.day), real(url, request));
+  await sessions[2].refresh();
+  console.log(JSON.stringify([...sessions.map((each) => [each.day, each.flag("test", "")]), asked.find(Boolean)]));
+  await client.flush(30000);
+})();
+"""
+    lab.define(unit="day")
+    user, yesterday, today = user_with({-1: "new", 0: "control"}), day_from_now(-1), day_from_now(0)
+    with Server(lab.root) as server:
+        command = ["node", "-e", script, server.url, lab.key("client"), user, yesterday]
+        shown = json.loads(subprocess.check_output(command, timeout=60))
+    assert shown == [[yesterday, "new"], [yesterday, "new"], [today, "control"], today]
+    assert exposed(lab, "session, matches_hash") == [(f"{yesterday}/a", True), (f"{today}/b", True)]
 
 
 def test_the_typescript_client_exposes_batches_retries_and_hears_of_a_stop(lab, typescript_client):
