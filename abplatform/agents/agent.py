@@ -36,11 +36,23 @@ class Telemetry(NamedTuple):
     file_flag: str | None = None  # the flag that names another such file
 
 
+class Transcripts(NamedTuple):
+    """Where an agent keeps its conversations, and how a command line picks one without its id."""
+
+    home: str
+    home_variable: str  # which takes the place of `home`
+    pattern: str  # a glob, in which `id` is the start of a conversation's id
+    latest: frozenset[str]  # the arguments that pick the folder's latest conversation
+    any_folder: str | None = None  # the argument that widens that choice
+    are_numbered: bool = False  # in the order that they began, which then also says which is the latest
+
+
 class Agent(NamedTuple):
     command: str
     client: str  # the name that its events carry
     knobs: tuple[tuple[str, ...], ...]  # each knob's spellings. The model comes first, then any effort
     resuming: frozenset[str]  # the arguments that go on with an earlier conversation
+    transcripts: Transcripts
     telemetry: Telemetry
     chores: frozenset[str] = COMMON_CHORES  # the subcommands that hold no conversation
     config_flags: tuple[str, ...] = ()  # those that take `key=value`

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from abplatform.agents.adapter import Adapter, Found, effort, kinds, rejected_edit, tool
-from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, each
+from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, Transcripts, each
 from abplatform.events import CREDITS_PER_DOLLAR
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ AGENT = Agent(
         *each("--max-turns", "--max-budget-usd", "--fallback-model"),
     ),
     resuming=frozenset({"-c", "--continue", "-r", "--resume", "--from-pr", "--teleport"}),
+    transcripts=Transcripts(
+        "~/.claude", "CLAUDE_CONFIG_DIR", "projects/*/{id}.jsonl", frozenset({"-c", "--continue"})
+    ),
     chores=COMMON_CHORES | {"setup-token"},
     telemetry=Telemetry(
         _SWITCHES,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from abplatform.agents.adapter import Adapter, Found, effort, kinds, rejected_edit, tool
-from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, each
+from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, Transcripts, each
 
 if TYPE_CHECKING:
     from abplatform.agents.records import Record
@@ -31,6 +31,9 @@ AGENT = Agent(
         *each("-c tool_output_token_limit", "-c model_auto_compact_token_limit"),
     ),
     resuming=frozenset({"resume", "fork"}),
+    transcripts=Transcripts(
+        "~/.codex", "CODEX_HOME", "sessions/*/*/*/rollout-*-{id}.jsonl", frozenset({"--last"}), "--all"
+    ),
     chores=COMMON_CHORES | {"debug", "features"},
     config_flags=("-c", "--config"),
     telemetry=Telemetry(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from abplatform.agents import genai
 from abplatform.agents.adapter import Adapter, Found, kinds, tool
-from abplatform.agents.agent import ANY_OTLP_ENDPOINT, Agent, Telemetry, each
+from abplatform.agents.agent import ANY_OTLP_ENDPOINT, Agent, Telemetry, Transcripts, each
 
 if TYPE_CHECKING:
     from abplatform.agents.records import Record
@@ -30,6 +30,9 @@ AGENT = Agent(
         *each("--context", "--max-ai-credits", "COPILOT_PROVIDER_MAX_OUTPUT_TOKENS"),
     ),
     resuming=frozenset({"--continue", "-r", "--resume", "--connect", "--session-id"}),
+    transcripts=Transcripts(
+        "~/.copilot", "COPILOT_HOME", "session-state/{id}/events.jsonl", frozenset({"--continue"})
+    ),
     telemetry=Telemetry(
         _SWITCHES,
         _towards,

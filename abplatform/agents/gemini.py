@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from abplatform.agents.adapter import Adapter, Found, kinds, rejected_edit, tool
-from abplatform.agents.agent import ANY_OTLP_ENDPOINT, COMMON_CHORES, Agent, Telemetry
+from abplatform.agents.agent import ANY_OTLP_ENDPOINT, COMMON_CHORES, Agent, Telemetry, Transcripts
 
 if TYPE_CHECKING:
     from abplatform.agents.records import Record
@@ -29,6 +29,13 @@ AGENT = Agent(
     client="gemini-cli",
     knobs=(("--model", "-m", "GEMINI_MODEL"),),
     resuming=frozenset({"-r", "--resume", "--session-file"}),
+    transcripts=Transcripts(
+        "~",
+        "GEMINI_CLI_HOME",
+        ".gemini/tmp/*/chats/session-*-{id:.8}.jsonl",
+        frozenset({"-r", "--resume"}),
+        are_numbered=True,
+    ),
     chores=COMMON_CHORES | {"extensions"},
     telemetry=Telemetry(
         _SWITCHES,

@@ -21,9 +21,11 @@ from abplatform.agents.stock import AGENTS
 from abplatform.client.connection import FAILURES, Connection, batch_of, explain
 from abplatform.client.laptop import SHIM_MARK, this_laptop, user_id
 from abplatform.client.launcher.agent_telemetry import has_own_collector, telemetry_settings
+from abplatform.client.launcher.conversations import Conversation, LaunchLog
 from abplatform.client.launcher.launch_plan import as_arguments, is_chore, plan_launch
 from abplatform.client.launcher.shipped_flags import last_shipped, remember_shipped
 from abplatform.errors import InputError, quote, unknown
+from abplatform.flags.hashing import seed_of
 
 SERVER_SECONDS = 0.6  # for all requests together, so that the agent starts within a second
 T = TypeVar("T")
@@ -98,13 +100,18 @@ def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:
             notes=["An agent that was launched earlier started this one, which inherits its settings."]
         )
 
-    agent, laptop, deadline = AGENTS[name], this_laptop(), time.monotonic() + SERVER_SECONDS
+    agent, laptop = AGENTS[name], this_laptop()
     connection = laptop.connection
     context = {"surface": os.getenv("ABPLATFORM_SURFACE") or "cli", **laptop.attributes}
-    context |= {"user": user_id(), "session": os.urandom(12).hex(), "client": agent.client}
+    context |= {"user": user_id(), "client": agent.client}
+    log = LaunchLog(agent, arguments, connection.url, context["user"])
+    context["session"] = log.earlier.session if log.earlier else os.urandom(12).hex()
+    deadline = time.monotonic() + SERVER_SECONDS
     try:
         flags = _by(deadline, lambda: connection.fetch_flags(timeout=SERVER_SECONDS)).values()
     except FAILURES as error:
+        if not dry_run:
+            log.add(log.earlier)
         plan = plan_launch(agent, arguments, last_shipped(connection), laptop, context, clock.now())
         if not plan.settings:
             raise
@@ -115,9 +122,14 @@ def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:
     offset_ms = round(connection.clock.offset / 1000)
     now = clock.now() + offset_ms * 1000
     skew = {"clock_offset_ms": str(offset_ms), "launched_at_ms": str(now // 1000)} if offset_ms else {}
-    plan = plan_launch(agent, arguments, flags, laptop, context, now)
-    if plan.exposures and not dry_run:
-        _try_to_expose(connection, plan.exposures, now, deadline)
+    # A conversation that we cannot tell counts as one that begins now, and is in no run on sessions.
+    resumed = log.earlier or (Conversation(context["session"], now, ()) if log.is_resumed else None)
+    plan = plan_launch(agent, arguments, flags, laptop, context, now, resumed)
+    if not dry_run:
+        seeds = [seed_of(exposure["experiment"], exposure["run"]) for exposure in plan.exposures]
+        log.add(resumed or Conversation(context["session"], now, seeds))
+        if plan.exposures:
+            _try_to_expose(connection, plan.exposures, now, deadline)
 
     keeps_collector = has_own_collector(agent, arguments, connection)
     settings = plan.settings + telemetry_settings(agent, None if keeps_collector else connection)
@@ -149,6 +161,8 @@ def _identity(
             f"abplatform.variant.{key}": exposure["variant"],
             f"abplatform.run.{key}": str(exposure["run"]),
         }
+        if "day" in exposure:
+            ours["abplatform.day"] = exposure["day"]
     theirs = [
         pair
         for pair in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "").split(",")

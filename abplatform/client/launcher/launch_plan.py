@@ -9,10 +9,12 @@ from abplatform.agents.agent import Agent
 from abplatform.agents.settings import Setting, parse_arguments, settings_in
 from abplatform.agents.stock import AGENTS
 from abplatform.client.laptop import Laptop
+from abplatform.client.launcher.conversations import Conversation
 from abplatform.errors import quote
 from abplatform.flags.flag import Answer, Flag
 from abplatform.flags.serving import serve
 from abplatform.text import safe_id
+from abplatform.units import Unit
 
 _OWN = "your own setting"
 _PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)
@@ -38,15 +40,21 @@ def plan_launch(
     laptop: Laptop,
     context: Mapping[str, str],
     now: int,
+    resumed: Conversation | None = None,
 ) -> LaunchPlan:
     plan = LaunchPlan([], [], [], [])
     typed = {setting.name for setting in parse_arguments(arguments, agent)}
     taken = dict.fromkeys(typed | {name for name, value in os.environ.items() if value}, _OWN)
-    # A resumed conversation already has a variant's history in it, and cannot be told from outside.
-    is_resumed = bool(agent.resuming & (typed | set(arguments)))
-    session = None if is_resumed else context["session"]
-    user = laptop.given_user or context["user"]
-    served = [(flag, *_serve(flag, user, session, context, now)) for flag in flags]
+    user, session = laptop.given_user or context["user"], context["session"]
+    began_at, served = resumed.began_at if resumed else now, []
+    for flag in flags:
+        answer, exposures = _serve(flag, user, session, context, now, flag.day_of(began_at))
+        # A session cannot join a run halfway. On days it must, as its cost counts for its day anyway.
+        is_halfway = resumed and flag.seed not in resumed.seeds
+        if is_halfway and flag.unit is Unit.SESSION and answer.reason == "SPLIT":
+            answer = flag.the_control("STATIC", "the resumed conversation is not known to be enrolled")
+            exposures = [(to, assigned) for to, assigned in exposures if to is not flag]
+        served.append((flag, answer, exposures))
     # Where flags set the same knob: a running experiment, then a shipped variant, then a mere fallback.
     for flag, answer, exposures in sorted(
         served, key=lambda each: (each[1].reason != "SPLIT", each[1].why != "shipped")
@@ -61,14 +69,9 @@ def plan_launch(
                     f"{flag.key}: not taking part, as it sets nothing that is allowed for {agent.command}"
                 )
             continue
-        why = (
-            "a resumed conversation is not enrolled"
-            if is_resumed and not flag.unit.is_whole_user
-            else answer.why
-        )
-        plan.notes.append(f"{flag.key}: {quote(answer.variant)} ({why})")
+        plan.notes.append(f"{flag.key}: {quote(answer.variant)} ({answer.why})")
         for to, assigned in exposures:
-            exposure = to.exposure(assigned, context["user"], session, context)
+            exposure = to.exposure(assigned, context["user"], session, context, to.day_of(began_at))
             if user.strip() != context["user"] and not to.launcher_hashes_pseudonyms:
                 exposure["user_is_pseudonym"] = True
             plan.exposures.append(exposure)
@@ -93,17 +96,18 @@ def plan_launch(
 
 def look_up(flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int) -> Answer:
     """What a person gets: from the launcher if the flag is for a stock agent, and otherwise from an SDK."""
+    day = flag.day_of(now, context.get("day"))
     if any(settings_in(value, agent) for value in flag.values.values() for agent in AGENTS.values()):
-        return _serve(flag, user, session, context, now)[0]
-    return serve(flag, user.strip(), session, {**context, "user": user.strip()}, now)[0]
+        return _serve(flag, user, session, context, now, day)[0]
+    return serve(flag, user.strip(), session, {**context, "user": user.strip()}, now, day)[0]
 
 
 def _serve(
-    flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int
+    flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int, day: str | None
 ) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
     """An address is hashed as every SDK hashes it. A list of people can name either it or its pseudonym."""
     names = [user.strip(), safe_id(user)]
-    return serve(flag, names[0], session, {**context, "user": names}, now, pseudonym=names[1])
+    return serve(flag, names[0], session, {**context, "user": names}, now, day, pseudonym=names[1])
 
 
 def _is_allowed(setting: Setting, agent: Agent, laptop: Laptop) -> bool:

@@ -167,12 +167,12 @@ def test_a_collector_that_the_user_has_is_kept_and_never_gets_our_key(laptop, de
         ]
 
 
-def test_sessions_get_an_id_each_and_a_resumed_one_is_not_enrolled(lab, laptop, define):
+def test_sessions_get_an_id_each_and_one_that_the_user_picks_is_not_enrolled(lab, laptop, define):
     define(unit="session", primary="credits_per_session", variants=HAIKU)
     for _ in range(6):
         agent = laptop.run("claude")
         assert bool(agent.args) == (bucket("test:1:", agent.env["ABPLATFORM_SESSION"]) >= 5000)
-    for resuming in (["--continue"], ["--resume=abc"], ["-r", "abc"]):
+    for resuming in (["--resume"], ["--resume=abc"], ["-r", "abc"]):
         assert laptop.run("claude", *resuming).args == resuming
     assert sum(lab.units().values()) == 6
 

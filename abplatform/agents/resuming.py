@@ -1,0 +1,80 @@
+"""Which conversation a command line goes on with, and where and when that one began."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from abplatform import clock
+from abplatform.agents.agent import Agent, Transcripts
+from abplatform.agents.settings import parse_arguments
+
+MAX_TRANSCRIPTS = 500  # that are opened to find a folder's own
+MAX_HEAD_LINES = 50
+_CHOOSING_AN_ID = "--session-id"  # for a new conversation, unless there is one with that id
+_ID = re.compile(r"[0-9a-f]{7}[0-9a-f-]{0,29}", re.IGNORECASE)  # a UUID, or enough of its start
+_TIME = re.compile(rb'"(?:timestamp|startTime)":\s*"([^"]+)"')
+_FOLDER = re.compile(rb'"(cwd|projectHash)":\s*("(?:[^"\\]|\\.)*")')
+
+
+class Start(NamedTuple):
+    time: int  # by this machine's clock
+    folder: str  # as `folder_digest` gives it
+
+
+class Resumption(NamedTuple):
+    is_asked_for: bool
+    id: str | None = None  # the agent's own
+    start: Start | None = None  # None where the user will pick one, or it has no transcript
+
+
+def folder_digest(path: str) -> str:
+    """Gemini CLI's transcripts name their folder only in this way."""
+    return sha256(os.fsencode(path)).hexdigest()
+
+
+def resumption(agent: Agent, arguments: Sequence[str], here: Start) -> Resumption:
+    given, files = dict(parse_arguments(arguments, agent)), agent.transcripts
+    words = {*given, *arguments}
+    asking = agent.resuming & words
+    names = [given.get(flag) for flag in ("--resume", "-r", _CHOOSING_AN_ID)]
+    if asking and not any(word.startswith("-") for word in asking):  # a subcommand takes it as a mere word
+        names = [word for word in arguments if _ID.fullmatch(word)]
+    name = next(filter(None, names), "latest")
+    if _ID.fullmatch(name):
+        start = next(filter(None, map(_start_of, _paths(files, name.lower()))), None)
+        return Resumption(bool(start or asking - {_CHOOSING_AN_ID}), name.lower(), start)
+    if asking and files.latest & words and (name == "latest" or (files.are_numbered and name.isdecimal())):
+        starts = filter(None, map(_start_of, _paths(files, "")))
+        ours = (start for start in starts if start.folder == here.folder or files.any_folder in words)
+        if name != "latest":
+            return Resumption(True, start=dict(enumerate(sorted(ours), 1)).get(int(name)))
+        # With no transcript to go by, the latest conversation is that of the latest launch.
+        return Resumption(True, start=max(ours, default=here) if files.are_numbered else next(ours, here))
+    return Resumption(bool(asking))
+
+
+def _paths(files: Transcripts, conversation: str) -> list[Path]:
+    """The one that was written last comes first."""
+    home = Path(os.getenv(files.home_variable) or os.path.expanduser(files.home))  # noqa: PTH111 (Path raises with no home)
+    with suppress(OSError):
+        paths = home.glob(files.pattern.format(id=f"{conversation}*"))
+        return sorted(paths, key=lambda path: -path.stat().st_mtime)[:MAX_TRANSCRIPTS]
+    return []
+
+
+def _start_of(transcript: Path) -> Start | None:
+    times: list[int] = []
+    with suppress(OSError, ValueError), transcript.open("rb") as file:
+        for line in islice(file, MAX_HEAD_LINES):
+            times += (clock.to_instant(datetime.fromisoformat(text.decode())) for text in _TIME.findall(line))
+            if times and (found := _FOLDER.search(line)):
+                folder = json.loads(found[2])
+                return Start(min(times), folder_digest(folder) if found[1] == b"cwd" else folder)
+    return None
