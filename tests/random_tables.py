@@ -110,7 +110,9 @@ def write_case(seed, folder, rows=80):
     )
     experiment = "test" if "variant" in makers and (draw.random() < 0.8 or "date" not in makers) else None
     options["skip_bad_rows"] = draw.random() < 0.85
-    return Case(f"{seed}.{suffix}", draw.choice(ZONES), draw.choice(["user", "session"]), experiment, options)
+    return Case(
+        f"{seed}.{suffix}", draw.choice(ZONES), ["user", "session", "day"][seed % 3], experiment, options
+    )
 
 
 def _columns(draw, *, is_typed):

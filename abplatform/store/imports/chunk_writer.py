@@ -1,6 +1,6 @@
 """Store an import's chunks in short transactions: new events in bulk, and repeats merged as any copy is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from sqlalchemy import Connection
 
+from abplatform.config.run import Run, run_of
 from abplatform.events import Event, Exposure
 from abplatform.store.db.arrow_rows import Insertion, KeyTakenError
 from abplatform.store.db.database import Database
@@ -15,6 +16,7 @@ from abplatform.store.db.schema.events import events as events_table
 from abplatform.store.events.copies import Origin
 from abplatform.store.events.reports import note_reports
 from abplatform.store.events.writes import price_book, write_sent
+from abplatform.store.imports.first_days import on_first_days
 from abplatform.store.imports.import_log import Source, has_other_imports
 from abplatform.store.imports.repeats import is_unchanged_by, stored_twins
 from abplatform.store.imports.replacing import can_replace, make_room
@@ -50,9 +52,18 @@ class Counts(NamedTuple):
 class ChunkWriter:
     """`prepare` takes no lock, so it can run in other threads while `store` writes."""
 
-    def __init__(self, database: Database, source: Source, *, replace: bool, has_ids: bool, now: int) -> None:
+    def __init__(
+        self,
+        database: Database,
+        source: Source,
+        experiments: Mapping[str, Sequence[Run]],
+        *,
+        replace: bool,
+        has_ids: bool,
+        now: int,
+    ) -> None:
         self._database, self._source, self._replace, self._now = database, source, replace, now
-        self._has_ids = has_ids
+        self._experiments, self._has_ids = experiments, has_ids
         # While events have been new, the next are inserted without a look at what is stored.
         self._expects_new = replace or source.is_new
         with database.read() as connection:
@@ -75,12 +86,14 @@ class ChunkWriter:
         """Exposures come last, so that nobody is analysed with part of their usage."""
         counts = [self._store_events(*part) for part in prepared.parts]
         origin = Origin(self._source.id, received_at=self._now)
-        for start in range(0, len(prepared.exposures), MERGED_ROWS):
+        exposures = on_first_days(self._database, prepared.exposures, self._experiments)
+        for start in range(0, len(exposures), MERGED_ROWS):
             with self._database.write() as connection:
-                write_sent(
-                    connection, [], [(e, origin) for e in prepared.exposures[start : start + MERGED_ROWS]]
-                )
-        units = {(e.experiment, e.run, e.user, e.session) for e in prepared.exposures}
+                write_sent(connection, [], [(e, origin) for e in exposures[start : start + MERGED_ROWS]])
+        units = {
+            (e.experiment, e.run, run_of(e, self._experiments).plan.unit.id_of(e.user, e.session or ""))
+            for e in exposures
+        }
         return total([*counts, Counts(exposed_units=len(units))])
 
     def _store_events(self, events: pa.Table, ready: _NewRows | None) -> Counts:

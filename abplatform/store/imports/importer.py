@@ -60,10 +60,12 @@ def import_table(
         source = register(connection, path, this, replace=replace, now=now)
         if reading.used_time_zone:
             shared_settings.write(connection, "timezone_is_fixed", "yes")
-    writer = ChunkWriter(database, source, replace=replace, has_ids=has_ids, now=now)
+    writer = ChunkWriter(database, source, destination.experiments, replace=replace, has_ids=has_ids, now=now)
     prepared = in_threads(lambda n: writer.prepare(chunks[n], needed[n]), range(len(chunks)))
     # SQLite has one writer, and a database in memory belongs to this thread.
-    for stored in map(writer.store, prepared) if database.is_sqlite else in_threads(writer.store, prepared):
+    # A day's exposures need all of their user's events stored, and one user can fill several chunks.
+    in_order = database.is_sqlite or (spool.has_exposures and destination.day_runs)
+    for stored in map(writer.store, prepared) if in_order else in_threads(writer.store, prepared):
         progress("Storing", len(counts) / len(chunks))
         counts.append(stored)
     refresh(database)

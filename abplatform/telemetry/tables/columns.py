@@ -4,7 +4,7 @@ Rows have one shape if they differ only in what the row reader copies into event
 row of each shape is read, and the others give events like its own. Rows that it could refuse are left to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
+from abplatform.config.run import Run, run_of
 from abplatform.errors import InputError
 from abplatform.event_checks import EARLIEST_TIME, MAX_CLOCK_LEAD, exposure_attributes
 from abplatform.events import Event, Exposure
@@ -53,11 +55,13 @@ class BatchEvents(NamedTuple):
 class ColumnReader:
     def __init__(self, reader: RowReader, layout: Layout, destination: Destination) -> None:
         self._reader, self._layout, self._read_time = reader, layout, time_reader(reader)
+        self._experiments = destination.experiments
         runs = [run for runs in destination.experiments.values() for run in runs]
         # The instants at which a row's time changes what it means.
         self._turning_points = sorted(
             {EARLIEST_TIME, destination.now + MAX_CLOCK_LEAD + 1}
             | {instant or 0 for run in runs for instant in (run.starts_at, run.closed_at)}
+            | set(_midnights(destination))
         )
 
     def read(self, everything: Batch) -> BatchEvents:
@@ -100,7 +104,8 @@ class ColumnReader:
             _like([each and each.events[n] for each in examples], shape_of, columns, batch.numbers, EVENTS)
             for n, columns in enumerate(copied)
         ]
-        exposures = _exposures([each and each.exposure for each in examples], shape_of, own, batch.numbers)
+        placed = [each and each.exposure for each in examples]
+        exposures = _exposures(placed, self._experiments, shape_of, own, batch.numbers)
         return BatchEvents(events, [exposures], int((~odd).sum()), 0, batch.only(odd))
 
     def _example(self, cells: Sequence[Any]) -> RowEvents | None:
@@ -150,6 +155,14 @@ class ColumnReader:
         return own, shape + [where(column.is_null()) for column in own.values() if column.null_count]
 
 
+def _midnights(destination: Destination) -> Iterator[int]:
+    """Those that part one day unit from the next."""
+    last = destination.now + MAX_CLOCK_LEAD
+    instant = min((run.starts_at or 0 for run in destination.day_runs), default=last)
+    while instant < last:
+        yield (instant := clock.day_around(instant, destination.zone)[1])
+
+
 def _is_totals_label(column: Column) -> Mask:
     if isinstance(column, list):
         return np.array([isinstance(cell, str) and bool(TOTALS_LABEL.fullmatch(cell)) for cell in column])
@@ -180,15 +193,27 @@ def _like(
     return pa.table(columns) if has_one.all() else pa.table(columns).filter(has_one)
 
 
-def _exposures(examples: list[Exposure | None], shape_of: Places, own: Copied, numbers: Places) -> pa.Table:
+def _exposures(
+    examples: list[Exposure | None],
+    experiments: Mapping[str, Sequence[Run]],
+    shape_of: Places,
+    own: Copied,
+    numbers: Places,
+) -> pa.Table:
     """Those that can be their unit's first."""
     places = np.flatnonzero(np.array([each is not None for each in examples])[shape_of])
     if "time" in own:
         places = places[np.argsort(own["time"].to_numpy()[places], kind="stable")]
     unit = {"user": own["user"]}
     if any(each and each.session for each in examples):
-        by_session = np.array([bool(each and each.session) for each in examples])[shape_of]
-        unit["session"] = pc.if_else(pa.array(by_session), own["session"], "")
+        # What is stored ends with the row's own session, if it names one. The rest is the shape's.
+        stored = [(each and each.session) or "" for each in examples]
+        named = [
+            each and run_of(each, experiments).plan.unit.session_of(each.session or "") for each in examples
+        ]
+        starts = pa.array([text.removesuffix(end or "") for text, end in zip(stored, named, strict=True)])
+        ends = pc.if_else(pa.array(list(map(bool, named))).take(shape_of), own.get("session", ""), "")
+        unit["session"] = pc.binary_join_element_wise(starts.take(shape_of), ends, "")
     places = places[grouped(shape_of[places], *(column.take(places) for column in unit.values())).firsts]
     copied = {name: column.take(places) for name, column in (own | unit).items() if name in (*unit, "time")}
     if context := {name: own[name].take(places) for name in ("attributes", *EXPOSURE_CONTEXT) if name in own}:

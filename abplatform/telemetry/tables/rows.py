@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
-from abplatform.config.run import Run, place_exposure
+from abplatform.config.run import Run, place_exposure, run_of
 from abplatform.errors import InputError, quote
 from abplatform.event_checks import CacheExceedsInputError, parse_event
 from abplatform.events import Event, Exposure, Grain
@@ -17,6 +17,7 @@ from abplatform.telemetry.tables.cells import CellReader, boolean, is_blank
 from abplatform.telemetry.tables.layout import COUNT_FIELDS, NUMBER_FIELDS, ImportOptions, Layout
 from abplatform.telemetry.tables.sources import FileError, Table
 from abplatform.text import scalar_text
+from abplatform.units import Unit
 
 NO_ID = "\N{NO ENTRY}"  # stands in until the row's content and repeats give it an id
 NULL_WORDS = ("null", "n/a")
@@ -52,6 +53,11 @@ class Destination:
     enrol_in: Run | None
     now: int
 
+    @property
+    def day_runs(self) -> list[Run]:
+        runs = (run for runs in self.experiments.values() for run in runs)
+        return [run for run in runs if run.plan.unit is Unit.DAY and run.starts_at is not None]
+
 
 class RowReader:
     def __init__(
@@ -67,6 +73,11 @@ class RowReader:
         if run is None and not self.is_timed:
             raise FileError(
                 f"{table.path}: no column gives the time. Pass --map time=COLUMN, or --experiment."
+            )
+        if run is not None and run.plan.unit is Unit.DAY and not self.is_timed:
+            raise FileError(
+                f"{table.path}: no column gives the time, and {run.key} randomises days. "
+                "Pass --map time=COLUMN."
             )
         if run is not None and run.starts_at is None:
             raise InputError(f"{run.key} is a draft. Give its file a `start`, and apply it.")
@@ -118,7 +129,15 @@ class RowReader:
             _as_imported(event, given, grain) if given and isinstance(event, Event) else None
             for event, given in zip(parsed, sent[: 1 + len(self._layout.signals)], strict=False)
         ]
-        return RowEvents(events, exposure and place_exposure(exposure, self._to.experiments))
+        return RowEvents(events, exposure and self._place(exposure, grain))
+
+    def _place(self, exposure: Exposure, grain: Grain) -> Exposure:
+        """A day unit is the row's own day here. The store moves it to that of its session's earliest row."""
+        placed = place_exposure(exposure, self._to.experiments)
+        if grain == Grain.DAILY and run_of(placed, self._to.experiments).plan.unit is Unit.DAY:
+            # The events of a daily total have no session either.
+            return place_exposure(exposure._replace(session=None), self._to.experiments)
+        return placed
 
     def _fields(self, cells: Sequence[Any]) -> tuple[SentEvent, Grain]:
         given = {name: [cells[n] for n in positions] for name, positions in self._layout.fields.items()}

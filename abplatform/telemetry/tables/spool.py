@@ -63,6 +63,10 @@ class Spool:
     def events(self) -> int:
         return self._events.rows
 
+    @property
+    def has_exposures(self) -> bool:
+        return self._exposures.rows > 0
+
     def add(self, events: list[pa.Table], exposures: list[pa.Table]) -> None:
         for pile, tables in ((self._events, events), (self._exposures, exposures)):
             for table in filter(len, tables):

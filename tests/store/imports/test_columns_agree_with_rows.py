@@ -28,7 +28,7 @@ def outcome(case, source, folder):
     with open_database(f"sqlite:///{folder}/lab.db", ZoneInfo(case.zone)) as database:
         lab = Lab(database, folder)
         lab.write("prices.yaml", PRICES)
-        primary = "credits_per_user_day" if case.unit == "user" else "credits_per_session"
+        primary = "credits_per_session" if case.unit == "session" else "credits_per_user_day"
         lab.define(now=instant(0), unit=case.unit, primary=primary)
         try:
             done = lab.import_file(source, experiment=case.experiment, **case.options)
