@@ -36,7 +36,8 @@ def test_no_surface_has_the_31_percent_saving_of_an_invalid_experiment(lab, cli,
     assert list(estimates([served, json.loads(cli("results", "test", "--json").out)])) == []
 
     rows = list(csv.DictReader(io.StringIO(http.get("/experiments/test/scorecard.csv").text)))
-    assert {row[name] for row in rows for name in ("effect", "low", "high", "direction")} == {""}
+    compared = ("effect", "low", "high", "direction", "average_user_effect")
+    assert {row[name] for row in rows for name in compared} == {""}
     results = abplatform.open(url).results("test")
     assert results.scorecard()[["effect", "direction"]].isna().all(axis=None)
     assert results.effect_figure() is results.why_figure() is None
