@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 import typer
-from support import ROOT, Server, event, exposure, free_port
+from support import ROOT, Server, call, event, exposure, free_port
 
+import abplatform
 from abplatform.analysis.results import MetricResult, Results, VariantResult
 from abplatform.cli.app import app
 from abplatform.config.experiment import Experiment
@@ -106,6 +107,22 @@ def test_the_python_guide(lab, server):
         [sys.executable, "-c", stand_ins + blocks("docs/python.md", "python")[0]], env=environment, check=True
     )
     assert (lab.usage()["credits"], [event.type for event in lab.events()][-1]) == (1, "task")
+
+
+def test_the_notebook_guides_model(lab, capsys):
+    key = "view-line-numbers"
+    lab.define(key, unit="day", judge="average_user")
+    for day in range(4):
+        places = [{"user": f"u{n}", "hours": 24 * day, "surface": ("cli", "app")[n % 2]} for n in range(40)]
+        for n, place in enumerate(places):
+            arm, cost = ("new", 9) if (n // 2 + day) % 2 else ("control", 10)
+            used = call(credits=cost * (1 + n % 3) + day, **place), event("task", **place)
+            lab.send(exposure(variant=arm, experiment=key, **place), *used)
+    exec(blocks("docs/notebooks.md", "python")[1], {"store": abplatform.open()})
+    effect, summary = capsys.readouterr().out.split("\n", 1)
+    ours = lab.results(key).variants["new"].metrics["credits_per_user_day"].average_user
+    assert float(effect) == pytest.approx(ours.effect, abs=1e-5)
+    assert "variant:surface[" in summary and "cluster" in summary
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")

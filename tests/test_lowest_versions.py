@@ -3,9 +3,10 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import Server, wait_for
+from support import Server, both, steady, wait_for
 
 PROGRAM = os.environ.get("ABPLATFORM_TEST_LOWEST")
 pytestmark = pytest.mark.skipif(
@@ -24,6 +25,14 @@ def test_help_and_an_import(tmp_path):
     run("init")
     run("import", "usage.csv")
     assert "1,234" in run("usage")
+
+
+def test_a_notebooks_model(lab):
+    lab.define()
+    both(lab, variant=steady(0.8))
+    script = "import abplatform; model = abplatform.open().model('test'); model.summary(); print(model.params['variant'])"
+    effect = subprocess.check_output([Path(PROGRAM).with_name("python"), "-c", script], timeout=120)
+    assert float(effect) == pytest.approx(-0.2)
 
 
 def test_the_demo_shows_its_pages_and_stops_the_harmful_variant(tmp_path):

@@ -42,7 +42,7 @@ def test_every_route_is_measured(lab):
 
 def test_every_notebook_call_is_measured():
     calls = {f"store.{name}(" for name in vars(Reader) if not name.startswith("_")}
-    calls |= {f"results.{name}(" for name in {*dir(NotebookResults)} - {*dir(Results)} if name != "_variant"}
+    calls |= {f"results.{name}(" for name in {*dir(NotebookResults)} - {*dir(Results)}}
     assert {call for call in calls if call not in " ".join(notebook.CALLS)} == set()
 
 

@@ -24,7 +24,6 @@ def scorecard(results: Results) -> pd.DataFrame:
 
 def units(run: Run, totals: Totals) -> pd.DataFrame:
     """Each metric's two totals, after exposure and in the 14 days before, for an analysis of one's own."""
-    frame = pd.DataFrame(totals.units, columns=["user", "day" if run.plan.unit is Unit.DAY else "session"])
     columns: dict[str, object] = {
         "variant": [list(run.plan.variants)[n] for n in totals.variant],
         "exposed_at": times(totals.exposed_at, run.zone),
@@ -35,9 +34,12 @@ def units(run: Run, totals: Totals) -> pd.DataFrame:
         ):
             columns[f"{metric}_{part}"] = totals.per_unit(measure)
             columns[f"{metric}_{part}_before"] = totals.history(measure)
-    return pd.concat(
-        [frame[["user"]] if run.plan.unit.is_whole_user else frame, pd.DataFrame(columns)], axis=1
-    )
+    return pd.concat([unit_ids(run, totals), pd.DataFrame(columns)], axis=1)
+
+
+def unit_ids(run: Run, totals: Totals) -> pd.DataFrame:
+    frame = pd.DataFrame(totals.units, columns=["user", "day" if run.plan.unit is Unit.DAY else "session"])
+    return frame[["user"]] if run.plan.unit.is_whole_user else frame
 
 
 def times(instants: object, zone: tzinfo) -> pd.Series:

@@ -2,28 +2,30 @@
 
 import shutil
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import pandas as pd
 import plotly.graph_objects as go
 from pydantic import ValidationError
 
 from abplatform import clock
-from abplatform.analysis.analyse import analyse
+from abplatform.analysis.analyse import analyse, take_snapshot
+from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
 from abplatform.config.changes import new_run
 from abplatform.config.date_range import DateRange, Day
-from abplatform.config.experiment import Experiment
+from abplatform.config.experiment import Experiment, Judge
 from abplatform.config.metric import METRICS
 from abplatform.config.run import Run
 from abplatform.config.settings import load_settings
 from abplatform.errors import InputError, unknown
 from abplatform.notebook import frames
 from abplatform.notebook.frame_table import as_table
+from abplatform.notebook.model import fit
 from abplatform.render import figures
 from abplatform.render.side_by_side import side_by_side
 from abplatform.render.templates import fragment
@@ -34,6 +36,9 @@ from abplatform.store.queries.usage import Grouping, Usage, fields_of, raw_event
 from abplatform.store.runs.definitions import find_run, latest_runs, save_run
 from abplatform.store.totals.loading import load_totals
 from abplatform.telemetry.tables.layout import CostUnit, ImportOptions
+
+if TYPE_CHECKING:
+    from statsmodels.regression.linear_model import RegressionResultsWrapper
 
 FRAME_KEY = "frame"
 MAX_ROWS_IN_MEMORY = 1_000_000
@@ -50,15 +55,16 @@ class NotebookResults(Results):
 
     def effect_figure(self, variant: str | None = None) -> go.Figure | None:
         """None until there is an estimate."""
-        return figures.effect_over_time(self, self._variant(variant))
+        return figures.effect_over_time(self, _variant(variant, self.treatments))
 
     def why_figure(self, variant: str | None = None) -> go.Figure | None:
-        return figures.why_cost_moved(self, self._variant(variant))
+        return figures.why_cost_moved(self, _variant(variant, self.treatments))
 
-    def _variant(self, name: str | None) -> str:
-        if name and name not in self.treatments:
-            raise InputError(unknown("variant", name, self.treatments))
-        return name or next(iter(self.treatments))
+
+def _variant(name: str | None, treatments: Collection[str]) -> str:
+    if name and name not in treatments:
+        raise InputError(unknown("variant", name, treatments))
+    return name or next(iter(treatments))
 
 
 class Reader:
@@ -96,6 +102,31 @@ class Reader:
             days=self._days(since, until),
         )
         return NotebookResults(**dict(found))
+
+    def model(
+        self,
+        key: str = FRAME_KEY,
+        metric: str | None = None,
+        *,
+        run: int | None = None,
+        variant: str | None = None,
+        judge: Judge | None = None,
+        terms: str = "",
+    ) -> "RegressionResultsWrapper":
+        """The regression whose `variant` coefficient is a result's effect; by default, the one that decides.
+
+        `terms` adds attributes of the exposures, as in "team + variant * surface".
+        """
+        found, now = self._run(key, run), clock.now()
+        plan = found.plan
+        metric, variant = metric or plan.primary, _variant(variant, plan.treatments)
+        if metric not in found.metrics:
+            raise InputError(unknown("metric", metric, found.metrics))
+        with self._database.read() as connection:
+            simulated = shared_settings.is_simulated(connection)
+        snapshot = take_snapshot(self._database, found, found.cutoff(variant), now=now, in_full=True)
+        judge = judge or (plan.judge if metric == plan.primary else "bill")
+        return fit(Comparison(snapshot, variant, now=now), metric, judge, terms, simulated=simulated)
 
     def side_by_side(self, metric: str, keys: str | Sequence[str] = ()) -> go.Figure:
         keys = [keys] if isinstance(keys, str) else keys

@@ -18,6 +18,7 @@ CALLS = [
     "results.scorecard()",
     "results.effect_figure()",
     "results.why_figure()",
+    "store.model(key, terms='variant * surface')",
     "store.side_by_side('credits_per_task', [key])",
     "store.units(key)",
     "store.usage()",
