@@ -3,6 +3,7 @@
 hypothesis: Delivering background results in one batch saves model calls, and so cost per task.
 owner: harness-team
 # start: 2026-09-01
+unit: day
 
 targeting:
   surface: [cli, app]        # code review runs no background jobs

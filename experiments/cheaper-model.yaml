@@ -5,6 +5,10 @@ hypothesis: A smaller model does the same work for less.
 owner: developer-tools
 # start: 2026-09-01
 
+# People see which model they have. If it changed by the day, they could keep hard work for the days
+# with the large one. Comparing different people needs more data, which a saving this large allows.
+unit: user
+
 # Keyed by agent, for `abplatform run`. Each sets a default: a user's own --model still wins.
 variants:
   control:

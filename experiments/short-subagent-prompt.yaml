@@ -4,6 +4,7 @@
 hypothesis: A sub-agent prompt of half the length does no harm, and sub-agents still run in parallel.
 owner: harness-team
 # start: 2026-09-01
+unit: day
 
 variants:
   control: {value: full}
