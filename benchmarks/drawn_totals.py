@@ -27,5 +27,5 @@ def drawn(totals: Totals, variant: Ints) -> Totals:
         user=place[kept],
         variant=variant[kept],
         slices=slices,
-        **{name: getattr(totals, name)[kept] for name in _OF_UNITS},
+        **{name: getattr(totals, name)[kept] for name in (*_OF_UNITS, "own_day_ends_at")},
     )

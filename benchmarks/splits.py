@@ -1,157 +1,153 @@
-"""Split a population at random, give the variant a known effect, and take a snapshot at every look."""
+"""Split a population at random, give the variant a known effect, and take a snapshot at every look.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import cast
+The totals are those that the store would give, which would take too long over millions of looks.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.experiment import Experiment
+from abplatform.config.metric import builtin_metrics
 from abplatform.config.run import Run
-from abplatform.stats.sequential import Floats, Ints, Mask
+from abplatform.stats.sequential import Floats, Ints
+from abplatform.store.events.ingest import Strays
+from abplatform.store.totals import measures as m
+from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.latest_prices import LatestPrices
-from abplatform.store.totals.measures import (
-    CREDITS,
-    DAYS,
-    LAST_TIME,
-    LAST_USAGE_TIME,
-    SESSIONS,
-    TASK_SECONDS,
-    TASKS,
-    UNITS,
-    UNPRICED_ROWS,
-    USAGE_ROWS,
-    Measure,
-)
-from abplatform.store.totals.ratios import Ratio
+from abplatform.store.totals.measures import Measure
+from abplatform.store.totals.ratios import Ratio, ratio_of
+from abplatform.store.totals.slices import Slices
 from abplatform.store.totals.unit_totals import Totals
+from abplatform.units import Unit, UnitId
+from benchmarks.effects import Effect
 from benchmarks.populations import Events, Population, firsts
 
-SUCCESSES = Measure("count", "events", (("outcome", ("true",)),))
-FIELDS = {
-    CREDITS: "credits",
-    USAGE_ROWS: "calls",
-    TASKS: "tasks",
-    SUCCESSES: "successes",
-    TASK_SECONDS: "seconds",
+_FIELDS = {
+    "credits": (m.CREDITS,),
+    "calls": (m.USAGE_ROWS, m.CALLS.stored()),
+    "tasks": (m.TASKS, m.measure("count", "outcome"), m.measure("count", "seconds", type="task")),
+    "successes": (m.measure("count", "events", outcome="true"),),
+    "seconds": (m.TASK_SECONDS,),
+    "slots": (m.ACTIVE_HOURS.stored(), m.ACTIVE_HOURS.stored("session")),
 }
+_LABELS = {"client": "", "grain": 0, "in_session": True, "surface": "", "client_version": ""}
+COST_ONLY = {"task_success_rate": "off", "seconds_per_task": "off"}
 
 
-@dataclass(frozen=True)
-class Effect:
-    cost: float = 1.0
-    success: float = 1.0
-    seconds: float = 1.0
-    credits_per_session: float = 0.0  # a fixed cost on top
-    speed: float = 1.0  # all of a session happens this many times sooner
+class Split:
+    def __init__(
+        self, population: Population, effect: Effect, random: np.random.Generator, share: float = 0.5
+    ) -> None:
+        self.population, self.share, self._effect = population, share, effect
+        unit, self.user, self.exposed_at = population.units
+        self.control_credits = np.bincount(unit, population.events["credits"])
+        self.mean_costs = effect.mean_costs(self.user, self.control_credits, random)
+        self.in_variant = random.random(len(self.user)) < share
+        events = population.events.copy()
+        if effect.abandoned:
+            events, unit = effect.overnight(events, unit, self.user, self.in_variant, random)
+        events["credits"] *= effect.costs(self.mean_costs, self.in_variant, random)[unit]
+        effect.on_quality_and_time(events, self.in_variant[unit], random)
+        order = np.argsort(events["time"], kind="stable")
+        self._events, self._unit = events.take(order), unit[order]
 
+    def looks_at(self, looks: Sequence[int], **plan: object) -> Iterator[Snapshot]:
+        """`plan` has keys of the experiment's file."""
+        events, unit, kind = self._events, self._unit, self.population.unit
+        session = np.unique(events["session"], return_inverse=True)[1]
+        times, amounts = events["time"].astype(float), _amounts(events)
+        is_first = np.zeros(len(events))
+        is_first[firsts(session, np.arange(len(events)))] = 1
+        amounts[m.CREDITS] += is_first * self.in_variant[unit] * self._effect.credits_per_session
+        last_calls = times * (events["calls"] > 0)
+        of_units = {each: np.zeros(len(self.user)) for each in (*amounts, m.LAST_TIME, m.LAST_USAGE_TIME)}
+        of_units[m.FIRST_TIME] = self.exposed_at.astype(float)
+        of_sessions = {each: np.zeros(session.max() + 1) for each in (m.CREDITS, m.USES, m.LAST_USAGE_TIME)}
+        session_unit = firsts(session, unit)
+        run, history, done = self._run(plan), _history(self.population.history, self.user.max() + 1), 0
+        ratios = _ratios(frozenset(each for each, values in amounts.items() if values.any()))
+        for look in looks:
+            new = slice(done, done := int(np.searchsorted(times, look)))
+            for sums, owner in ((of_units, unit), (of_sessions, session)):
+                for each in sums.keys() & amounts.keys():
+                    np.add.at(sums[each], owner[new], amounts[each][new])
+                np.maximum.at(sums[m.LAST_USAGE_TIME], owner[new], last_calls[new])
+            np.maximum.at(of_units[m.LAST_TIME], unit[new], times[new])
+            is_exposed = self.exposed_at < look
+            units, place = np.flatnonzero(is_exposed), np.cumsum(is_exposed) - 1
+            users, user = np.unique(self.user[units], return_inverse=True)
+            sessions, zeros = np.flatnonzero(of_sessions[m.USES]), np.zeros(len(units), dtype=np.int64)
+            before = _slices(np.arange(len(users)), history, users)
+            totals = Totals(
+                units=[UnitId("somebody", "")] * len(units),
+                user=user,
+                exposed_at=self.exposed_at[units],
+                counts_from=self.exposed_at[units],
+                variant=self.in_variant[units].astype(np.int64),
+                attributes=np.full(len(units), None),
+                sender=zeros,
+                hash_agreement=zeros,
+                in_two_variants=zeros > 0,
+                slices={
+                    "outcome": _slices(place[units], of_units, units),
+                    "sessions": _slices(place[session_unit[sessions]], of_sessions, sessions),
+                    **dict.fromkeys(("history", "earlier_sessions", "too_early"), before),
+                },
+                unit=kind,
+                own_day_ends_at=(self.exposed_at[units] // clock.DAY + 1) * clock.DAY,
+                scope="session" if kind is Unit.SESSION else "",
+                ratios={name: ratios[name] for name in run.metrics},
+                prices=LatestPrices(),
+                strays=Strays(),
+                key_names={},
+                last_received=look,
+                longest_pause=lambda: None,
+            )
+            yield Snapshot(run, totals, run.ends_at, now=look)
 
-AT_THE_MARGINS = Effect(cost=1.05, success=0.95, seconds=1.10)
-
-
-@dataclass(frozen=True)
-class TotalsAtALook:
-    """As much of Totals as `find_harm` reads. The store would take too long over millions of looks."""
-
-    user: Ints
-    variant: Ints
-    exposed_at: Ints
-    hash_agreement: Ints
-    sums: dict[Measure, Floats]
-    earlier: dict[Measure, Floats]
-    prices = LatestPrices()
-    ratios = {  # noqa: RUF012
-        "credits_per_user_day": Ratio(CREDITS, DAYS, None),
-        "credits_per_session": Ratio(CREDITS, SESSIONS, None),
-        "task_success_rate": Ratio(SUCCESSES, TASKS, None),
-        "seconds_per_task": Ratio(TASK_SECONDS, TASKS, None),
-    }
-
-    def per_unit(self, measure: Measure, *, days: None = None) -> Floats:
-        return self.sums[measure][: len(self.user)]
-
-    def history(self, measure: Measure) -> Floats:
-        return self.earlier[measure][: len(self.user)]
-
-    at_latest_prices = per_unit
-
-
-def looks_at(
-    population: Population,
-    effect: Effect,
-    looks: Sequence[int],
-    *,
-    share: float,
-    cost_only: bool,
-    random: np.random.Generator,
-) -> Iterator[Snapshot]:
-    """A snapshot holds until the next is taken."""
-    began = firsts(population.ids, population.events["session_began"])
-    ids = np.flatnonzero(np.bincount(population.ids))
-    ids = ids[np.argsort(began[ids])]  # so that the units of an earlier look are the first of a later one's
-    number, user = np.zeros(len(began), dtype=int), np.zeros(len(ids), dtype=int)
-    number[ids] = np.arange(len(ids))
-    unit, exposed_at, in_variant = number[population.ids], began[ids], random.random(len(ids)) < share
-    user[unit] = population.events["user"]
-
-    events = _with_effect(population.events, effect, in_variant[unit], random)
-    order = np.flatnonzero(events["time"] < looks[-1])
-    order = order[np.argsort(events["time"][order])]
-    events, unit = events.take(order), unit[order]
-    times, amounts = events["time"].astype(float), _amounts(events)
-    amounts[CREDITS] += amounts[SESSIONS] * in_variant[unit] * effect.credits_per_session
-    latest = {LAST_TIME: times, LAST_USAGE_TIME: times * events["calls"]}
-    earlier = {
-        measure: np.bincount(population.history["user"], values, user.max() + 1).astype(float)[user]
-        for measure, values in _amounts(population.history).items()
-    }
-    earlier[UNITS] = np.sign(earlier[DAYS])
-    sums = {measure: np.zeros(len(ids)) for measure in (*amounts, *latest, UNPRICED_ROWS)}
-    sums[UNITS] = np.ones(len(ids))
-    run, variant, done = _run(population, share, cost_only), in_variant.astype(int), 0
-    user = np.unique(user, return_inverse=True)[1]
-    for look in looks:
-        new = slice(done, done := int(np.searchsorted(times, look)))
-        for combine, columns in ((np.add, amounts), (np.maximum, latest)):
-            for measure, values in columns.items():
-                combine.at(sums[measure], unit[new], values[new])
-        n = int(np.searchsorted(exposed_at, look))
-        totals = TotalsAtALook(user[:n], variant[:n], exposed_at[:n], np.ones(n, dtype=int), sums, earlier)
-        yield Snapshot(run, cast(Totals, totals), None, now=look)
-
-
-def _run(population: Population, share: float, cost_only: bool) -> Run:
-    plan = {
-        "unit": population.unit,
-        "variants": {"control": {"weight": 1 - share}, "new": {"weight": share}},
-        "primary": population.unit.cost_metric,
-        "guardrails": {"task_success_rate": "off", "seconds_per_task": "off"} if cost_only else {},
-    }
-    return Run("test", Experiment.model_validate(plan), starts_at=population.starts_at)
-
-
-def _with_effect(events: Events, effect: Effect, in_variant: Mask, random: np.random.Generator) -> Events:
-    changed, events = events.compress(in_variant), events.copy()
-    changed["credits"] *= effect.cost
-    changed["seconds"] *= effect.seconds / effect.speed
-    changed["successes"] *= random.random(len(changed)) < effect.success
-    changed["time"] -= ((changed["time"] - changed["session_began"]) * (1 - 1 / effect.speed)).astype(int)
-    events[in_variant] = changed
-    return events
+    def _run(self, keys: Mapping[str, object]) -> Run:
+        plan = {
+            "unit": self.population.unit,
+            "variants": {"control": {"weight": 1 - self.share}, "new": {"weight": self.share}},
+            "primary": self.population.unit.cost_metric,
+        }
+        experiment = Experiment.model_validate({**plan, **keys})
+        return Run("test", experiment, starts_at=self.population.starts_at, ends_at=self.population.ends_at)
 
 
 def _amounts(events: Events) -> dict[Measure, Floats]:
-    """What each event adds to each total. A session or a day counts at its first event."""
-    amounts = {measure: events[field].copy() for measure, field in FIELDS.items()}
+    """What each event adds to each total. A day counts at its first event."""
+    amounts = {each: events[field].copy() for field, measures in _FIELDS.items() for each in measures}
     day = events["time"] // clock.DAY
     day -= day.min(initial=2**62)
-    for measure, ids in (
-        (SESSIONS, events["session"]),
-        (DAYS, events["user"] * (day.max(initial=0) + 1) + day),
-    ):
-        amounts[measure] = np.zeros(len(events))
-        if len(events):
-            amounts[measure][firsts(ids, np.arange(len(events)))[ids]] = 1
-    return amounts
+    ids, is_first = events["user"] * (day.max(initial=0) + 1) + day, np.zeros(len(events))
+    if len(events):
+        is_first[firsts(ids, np.arange(len(events)))[ids]] = 1
+    days = (each.stored(scope) for each in (m.DAYS, m.USAGE_DAYS) for scope in ("", "session"))
+    return amounts | dict.fromkeys(days, is_first) | {m.USES: events["calls"] + events["tasks"]}
+
+
+def _history(events: Events, users: int) -> dict[Measure, Floats]:
+    found = {
+        each: np.bincount(events["user"], v, users).astype(float) for each, v in _amounts(events).items()
+    }
+    one_of_each = np.unique(events["session"], return_index=True)[1]
+    sessions = np.bincount(events["user"][one_of_each], minlength=users).astype(float)
+    return found | {m.SESSIONS: sessions, m.FIRST_TIME: np.sign(sessions)}
+
+
+@cache
+def _ratios(reported: frozenset[Measure]) -> dict[str, Ratio]:
+    def clients_with(measure: Measure) -> set[str]:
+        return {""} if measure in reported or measure == m.FIRST_TIME else set()
+
+    return {name: ratio_of(metric, clients_with) for name, metric in builtin_metrics().items()}
+
+
+def _slices(owner: Ints, values: Mapping[Measure, Floats], rows: Ints) -> Slices:
+    labels = Coded(np.zeros(len(owner), dtype=np.int64), [tuple(_LABELS.values())])
+    return Slices(tuple(_LABELS), owner, labels, {each: column[rows] for each, column in values.items()})
