@@ -12,6 +12,7 @@ from abplatform.stats.sequential import Floats, Sample
 
 # So much of the mean unit is added to every user, which tames the rates of those with little else.
 SHRINKAGE = 0.5
+MEAN_UNIT_CAP_QUANTILE = 0.95  # so that a few absurd units do not become everybody's usual rate
 # The extra weight of the nearest units on each side. People keep to a model for a while, so these say most
 # about the price of an hour or a task. They say no more than the others about the size of a day.
 NEAREST_WEIGHTS = (8.0, 4.0, 2.0)
@@ -36,7 +37,7 @@ def usual_rates(sample: Sample, *, without_previous: bool = False) -> UsualRates
     order = sample.in_turn if before else None
 
     def of_others(values: Floats, history: Floats | float) -> Floats:
-        found: Floats = np.zeros(len(values)) + history + SHRINKAGE * values.sum() / (len(values) or 1)
+        found: Floats = np.zeros(len(values)) + history + SHRINKAGE * _capped_mean(values)
         if sample.user is not None:
             found += np.bincount(sample.user, values).take(sample.user) - values
         if sample.user is not None and order is not None:
@@ -51,3 +52,10 @@ def usual_rates(sample: Sample, *, without_previous: bool = False) -> UsualRates
     ours, x = sample.y * sample.in_variant, of_others(sample.x, sample.history_x)
     x[x == 0] = 1
     return UsualRates(of_others(ours, 0.0) / x, of_others(sample.y - ours, sample.history_y) / x)
+
+
+def _capped_mean(values: Floats) -> float:
+    if not len(sizes := np.abs(values.compress(values != 0))):
+        return 0.0
+    sizes.partition(place := int(MEAN_UNIT_CAP_QUANTILE * (len(sizes) - 1)))
+    return float(values.clip(-sizes[place], sizes[place]).mean())
