@@ -157,7 +157,6 @@ class Snapshot:
             self.within_users(sample, variant, until),
             favours_nearest=defined.is_cost and denominator.operation != self._one_for_each_unit.operation,
             is_cost=defined.is_cost,
-            stops_on_average_user=defined.is_cost and unit is Unit.DAY,
         )
 
     def within_users(self, sample: Sample, variant: str, until: int | None = None) -> Sample:

@@ -24,8 +24,12 @@ USERS_LEFT_OUT = 2  # at most: the largest, and the one who adds most to the evi
 # cuts the bill and adds a tiny fixed cost.
 TYPICAL_CAP_QUANTILE = 0.8
 AVERAGE_USER_CAP_QUANTILE = 0.99
-# A variant can cut the bill and cost light users more, so their cost stops it only where the bill agrees.
-BILL_AGREES_Z = 1.0
+# A variant can cut the bill and cost light users more, so they stop it only where the total's z agrees.
+TOTAL_AGREES_Z = 1.0
+# The typical unit's cap also makes less spread look like harm, once a team is large. So the more the total
+# can see (its reach: what a doubling does to its z), the more it must agree.
+SHARE_OF_REACH, TOTAL_IS_SURE_Z = 0.3, 2.0
+FAR_BEYOND = 1.25  # times the margin. Against harm that large, the total has a say only if it rules it out
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def harm_tests(sample: Sample, *, margin: float, harm_sign: int, alpha: float) -
 
 
 def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: float) -> Iterator[HarmTest]:
-    """The total's comes last, since it is slower and usually passes later."""
+    """The total's comes last. The other is left out where the total speaks against it."""
     if sample.user is not None and len(sample.y):
         sample = sample.only(sample.user != _largest(sample, sample.user))
     if not sample.has_both_arms:
@@ -54,14 +58,23 @@ def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: floa
     kept[_largest(sample)] = False
     if sample.y @ (kept & ~sample.in_variant) < 0:  # a relative change from below 0 means nothing
         return
-    has_average_user = sample.stops_on_average_user and harm_sign > 0
-    if not has_average_user:
-        yield _typical_test(sample.only(sample.x > 0).ranked(), theta, harm_sign, alpha)
     total = _total_test(sample.only(kept), theta, harm_sign)
-    z = harm_sign * total.z(theta)
-    # A few absurd units can blind the bill. It then cannot tell the margin from twice that, and has no say.
-    if has_average_user and (z > BILL_AGREES_Z or z - total.z(2 * theta) < BILL_AGREES_Z):
-        yield _average_user_test(sample, theta, alpha)
+    far_theta = theta * FAR_BEYOND**harm_sign
+    z, far_z, doubled_z = (harm_sign * total.z(at) for at in (theta, far_theta, theta * 2.0**harm_sign))
+    reach, agrees_at = z - doubled_z, TOTAL_AGREES_Z
+    if sample.is_cost and sample.began_at is not None and harm_sign > 0:
+        second = _average_user_test
+    else:
+        second = _typical_test
+        agrees_at = min(max(SHARE_OF_REACH * reach, agrees_at), TOTAL_IS_SURE_Z)
+    # A few absurd units can blind the total. It then cannot tell the margin from twice that, and has no say.
+    has_no_say = reach < TOTAL_AGREES_Z or sample.is_proportion
+    if (
+        has_no_say
+        or z > agrees_at
+        or (far_z > -TOTAL_IS_SURE_Z and second(sample, far_theta, harm_sign, alpha).shows_harm)
+    ):
+        yield second(sample, theta, harm_sign, alpha)
     yield HarmTest("total", z, boundary(alpha, total.sample.information))
 
 
@@ -71,7 +84,7 @@ def _total_test(sample: Sample, theta: float, harm_sign: int) -> RatioTest:
     return RatioTest(sample, trust_heavy_history=False)  # a stop must not rest on a handful of users
 
 
-def _average_user_test(sample: Sample, theta: float, alpha: float) -> HarmTest:
+def _average_user_test(sample: Sample, theta: float, harm_sign: int, alpha: float) -> HarmTest:
     """The largest relative costs are capped, so that a few units can neither raise an alarm nor hide one."""
 
     def capped(sample: Sample) -> Floats:
@@ -80,7 +93,7 @@ def _average_user_test(sample: Sample, theta: float, alpha: float) -> HarmTest:
         has_more = np.count_nonzero(relative) > top
         return relative.clip(max=np.partition(relative, -top)[-top]) if has_more else np.sign(relative)
 
-    sample = _without_top_user(sample, 1, residuals(capped(sample), sample.x))
+    sample = _without_top_user(sample, harm_sign, residuals(capped(sample), sample.x))
     relative = capped(sample)
     z = z_of_residuals(sample, residuals(relative, sample.x), ROUNDING * (relative @ relative))
     level = boundary(alpha, sample.information, tuning=TYPICAL_TEST_TUNING)
@@ -88,6 +101,7 @@ def _average_user_test(sample: Sample, theta: float, alpha: float) -> HarmTest:
 
 
 def _typical_test(sample: Sample, theta: float, harm_sign: int, alpha: float) -> HarmTest:
+    sample = sample.only(sample.x > 0).ranked()
     if sample.user is not None and len(sample.y):
         sample = _without_top_user(sample, harm_sign, _typical_residuals(sample, theta)[0])
     z = 0.0

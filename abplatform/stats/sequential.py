@@ -37,7 +37,6 @@ class Sample:
     began_at: Ints | None = None  # where a unit is to be compared with its user's others
     favours_nearest: bool = False  # see `usual_rates`
     is_cost: bool = False
-    stops_on_average_user: bool = False  # in place of the typical unit
     history_rank: Ints | None = None  # see `ranked`
 
     @cached_property
