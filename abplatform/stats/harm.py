@@ -29,7 +29,7 @@ TOTAL_AGREES_Z = 1.0
 # The typical unit's cap also makes less spread look like harm, once a team is large. So the more the total
 # can see (its reach: what a doubling does to its z), the more it must agree.
 SHARE_OF_REACH, TOTAL_IS_SURE_Z = 0.3, 2.0
-FAR_BEYOND = 1.25  # times the margin. Against harm that large, the total has a say only if it rules it out
+FAR_BEYOND = 1.25  # times the margin. The total need not agree with harm that large, only not disagree
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: floa
     if (
         has_no_say
         or z > agrees_at
-        or (far_z > -TOTAL_IS_SURE_Z and second(sample, far_theta, harm_sign, alpha).shows_harm)
+        or (far_z > -TOTAL_AGREES_Z and second(sample, far_theta, harm_sign, alpha).shows_harm)
     ):
         yield second(sample, theta, harm_sign, alpha)
     yield HarmTest("total", z, boundary(alpha, total.sample.information))
