@@ -152,8 +152,9 @@ def main() -> None:
     parser.add_argument("--claude-code", type=Path, help="a table of API calls")
     parser.add_argument("--gbstats", help="the Python of an environment that has gbstats")
     parser.add_argument("--runs", type=int, default=500, help="for each cell")
+    parser.add_argument("--seed", type=int, default=2026, help="of the simulated team")
     options = parser.parse_args()
-    TEAMS[SIMULATED] = simulated(SIMULATED_TEAM, seed=2026)
+    TEAMS[SIMULATED] = simulated(SIMULATED_TEAM, seed=options.seed)
     if options.copilot:
         TEAMS[REAL] = copilot_export(options.copilot)
         TEAMS[WITH_HISTORY] = TEAMS[REAL].after(8 * clock.DAY)
