@@ -28,7 +28,7 @@ from abplatform.store.totals.versions import all_users, span_of_days
 from abplatform.store.totals.windows import Selection, Window, WindowReader
 from abplatform.units import Unit, UnitId
 
-_ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME, m.USES)
+_ALWAYS = (m.CREDITS, m.USAGE_ROWS, m.UNPRICED_ROWS, m.FIRST_TIME, m.LAST_TIME, m.USES, m.DAYS)
 
 
 class _Days(NamedTuple):
