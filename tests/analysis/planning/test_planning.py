@@ -1,17 +1,21 @@
 import json
+import re
 from random import Random
 
 import numpy as np
 import pytest
 from scipy.stats import norm
-from support import call, event, on_both_databases, shared
+from support import call, event, instant, on_both_databases, shared
 
 from abplatform import clock
 from abplatform.analysis.analyse import take_snapshot
 from abplatform.analysis.comparison import Comparison
+from abplatform.analysis.planning import aa_splits
+from abplatform.analysis.planning.guardrail_warnings import guardrail_warnings
 from abplatform.analysis.planning.power import power
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.flags.hashing import bucket
+from abplatform.store.queries.past_usage import PastUsage
 from benchmarks.drawn_totals import drawn
 from benchmarks.intervals import with_saving
 
@@ -39,6 +43,12 @@ def test_power_matches_the_textbook_where_the_textbook_holds(lab, cli):
             assert 0.05 + 3 * error < horizon["harm_stopped"] < 0.05 + 7 * error
         assert [horizon["extrapolated"] for horizon in unit["horizons"]] == [False, False, True]
         assert 10 <= unit["days_needed"] <= 20
+    # Task success has a standard deviation of half its mean, so its margin needs about as long as the cost.
+    error = np.array([0.289, 0.5]) * 2 / np.sqrt(200 * np.arange(1, 99)[:, None])
+    days = 1 + np.argmax(norm.cdf(-np.log([0.97, 0.95]) / error - 1.96).prod(axis=1) >= 0.8)
+    for design in (each for each in found["designs"] if each["judge"] == "bill"):
+        assert design["days"] == pytest.approx(days, rel=0.35 if design["unit"] == "user" else 0.1)
+        assert design["days"] > found["units"][design["unit"]]["days_needed"]
 
 
 @pytest.mark.parametrize("saving", [0.3, 0.5, 0.65])
@@ -81,6 +91,31 @@ def test_apply_warns_of_guardrails_that_cannot_be_measured_or_settled(lab, cli):
     assert (done.code, set(warned)) == (0, {"edit_failure_rate", "task_success_rate", "seconds_per_task"})
     assert "will block `ship`" in warned["edit_failure_rate"]
     assert "hard to settle" in warned["task_success_rate"]
+
+
+def test_apply_counts_the_planned_days_and_keeps_the_cost_guardrail_on_the_bill(lab):
+    a_steady_team(lab, users=20)
+
+    def warned(key, **keys):
+        run = lab.define(key, unit="day", guardrails="{seconds_per_task: off}", **keys)
+        return {warning.split()[0]: warning for warning in guardrail_warnings(lab.database, run)}
+
+    short = warned("short", end="2025-09-08", judge="average_user")["credits_per_user_day"]
+    assert "on 7 days" in short and "stays on the bill" in short
+    needed = float(re.search(r"improve by about (\d+)", short)[1]) / 100
+    assert needed == pytest.approx(1 - np.exp(-2.8 * 0.289 * 2 / np.sqrt(20 * 7)), abs=0.025)
+    # In 56 days the cost's margin is 2.8 standard errors wide, and that of task success is 1.7.
+    assert set(warned("long", end="2025-10-27")) == {"task_success_rate"}
+
+
+def test_the_harm_that_a_part_of_a_large_team_gives_is_that_of_the_whole(lab, monkeypatch):
+    a_steady_team(lab, users=600, days=7)
+    run = lab.define(unit="day")
+    usage = PastUsage(lab.database, run, run.metrics.values(), ends_at=instant(7 * 24), days=7)
+    past = aa_splits.AASplits(usage, run, 7)
+    of_part = past.log_harm_stopped("credits_per_user_day")
+    monkeypatch.setattr(aa_splits, "NORMAL_FROM", np.inf)
+    assert of_part == pytest.approx(past.log_harm_stopped("credits_per_user_day"), rel=0.08)
 
 
 def test_copilots_daily_billing_export(lab):
