@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
+from abplatform.analysis.planning.designs import DEFAULT_EFFECT
 from abplatform.config.fields import parse_percent
 from abplatform.config.metric import builtin_metrics
 from abplatform.errors import InputError
 from abplatform.render import downloads, usage_figures
+from abplatform.render.planner import planner_sections
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import DailyUsage, PowerFor
 from abplatform.server.services import Served
@@ -56,12 +58,13 @@ def planner_page(
             found = services.results.current(PowerFor(metric=metric or None, effect=size, share=split))
     except InputError as error:
         problem = str(error)
-    asked = {"effect": effect or "10", "share": share, "metric": metric}
+    asked = {"effect": effect or f"{100 * DEFAULT_EFFECT:g}", "share": share, "metric": metric}
     return page(
         request,
         "planner.html",
         400 if problem else 200,
         power=found,
+        parts=list(planner_sections(found)) if found else [],
         problem=problem,
         asked=asked,
         metrics=builtin_metrics(),

@@ -1,0 +1,62 @@
+"""The planner's answer, as the terminal and the page both show it."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from abplatform.analysis.planning.designs import USUAL_DAYS, Design, Recommendation, days_in_words
+from abplatform.analysis.planning.power import Power
+from abplatform.analysis.wording import listed, percent
+from abplatform.render.sections import Section, power_sections
+from abplatform.render.terminal import sections_report
+
+_HELD_BACK = {
+    "primary": "the primary, {}",
+    "guardrail": "the guardrail on {}",
+    "units": "too few units for {}",
+    "min_days": "min_days",
+}
+
+
+def recommendation_report(advice: Recommendation | None, *, simulated: bool) -> Iterator[RenderableType]:
+    yield from sections_report([], simulated=simulated)
+    if advice is None:
+        return
+    yield Text.assemble(("Recommendation. ", "bold"), advice.summary)
+    yield Text(advice.design.assumption)
+    yield from (Text(f"- {way_out}") for way_out in advice.ways_out)
+    yield Text()
+
+
+def planner_sections(power: Power) -> Iterator[Section]:
+    if power.recommendation:
+        yield _designs(power, power.recommendation)
+    yield from power_sections(power)
+
+
+def _designs(power: Power, advice: Recommendation) -> Section:
+    margins = {name: margin for design in power.designs for name, margin in design.guardrails.items()}
+    note = "These are the days until 80% of runs ship. The range holds 90% of resamples of your users."
+    if margins:
+        note += f" The margins are {listed(f'{percent(m)} on {name}' for name, m in margins.items())}."
+    if power.history_days < 7:
+        note += " With less than a week of usage, the truth can be far outside the range."
+    header = (
+        "Unit",
+        "Judge",
+        "Time to ship",
+        "Held back by",
+        f"Can ship in {USUAL_DAYS} days",
+    )
+    rows = [_row(design, is_chosen=design == advice.design) for design in power.designs]
+    return Section(f"Designs, for a true improvement of {percent(advice.effect)}", note, header, rows)
+
+
+def _row(design: Design, *, is_chosen: bool) -> list[str]:
+    names = [f"{design.unit}{' (chosen)' * is_chosen}", design.judge.replace("_", " ")]
+    if not design.held_back_by:
+        return [*names, "unknown", design.reason or "", ""]
+    held_back = _HELD_BACK[design.held_back_by].format(design.held_back_metric)
+    smallest = f"{percent(design.smallest_shipped)} or more" if design.smallest_shipped else "nothing"
+    return [*names, days_in_words(design), held_back, smallest]
