@@ -9,25 +9,28 @@ from abplatform import clock
 from abplatform.cli import context
 from abplatform.cli.options import Json
 
+Effect = Annotated[str | None, typer.Option(help="The improvement to look for. 5% by default.")]
+Primary = Annotated[str | None, typer.Option(help="By default, cost per user-day or per session.")]
+Share = Annotated[str, typer.Option(help="The variant's share of the units.")]
+
 
 def power(
-    effect: Annotated[str | None, typer.Option(help="An improvement to look for, like 10%.")] = None,
-    metric: Annotated[str | None, typer.Option(help="By default, cost per user-day and per session.")] = None,
-    share: Annotated[str, typer.Option(help="The variant's share of the units.")] = "50%",
+    effect: Effect = None,
+    metric: Primary = None,
+    share: Share = "50%",
     users: Annotated[
         int | None,
         typer.Option(min=2, help="Assume a simulated team of this size, in place of stored usage."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Say what an experiment could find, and how soon, from the team's own past usage."""
+    """Recommend a design, and say how long it needs, from the team's own past usage."""
     from abplatform.analysis.planning.power import power as estimate
-    from abplatform.config.fields import parse_percent
-    from abplatform.render.sections import power_sections
+    from abplatform.render.planner import planner_sections, recommendation_report
     from abplatform.render.terminal import sections_report
     from abplatform.simulation.assumed import simulated_history
 
-    size, split = None if effect is None else parse_percent(effect.removeprefix("-")), parse_percent(share)
+    size, split = _sizes(effect, share)
     database, scale = (
         (context.database(), 1.0) if users is None else simulated_history(users, now=clock.now())
     )
@@ -36,7 +39,40 @@ def power(
     if as_json:
         print(json.dumps(found.model_dump(mode="json"), indent=2))
     else:
-        context.show(*sections_report(power_sections(found), simulated=found.simulated))
+        context.show(*recommendation_report(found.recommendation, simulated=found.simulated))
+        context.show(*sections_report(planner_sections(found)))
+
+
+def new(
+    key: Annotated[str, typer.Argument(help="The name of the experiment, its file and its flag.")],
+    effect: Effect = None,
+    metric: Primary = None,
+    share: Share = "50%",
+) -> None:
+    """Write an experiment file with the design that `power` recommends, starting tomorrow."""
+    from abplatform.analysis.planning.new_experiment import write_experiment
+    from abplatform.config.settings import load_settings
+    from abplatform.render.planner import recommendation_report
+    from abplatform.store.db.database import Database, is_missing_file
+
+    settings, (size, split) = load_settings(), _sizes(effect, share)
+    if is_missing_file(settings.database_url):  # writing a file should not leave a database behind
+        (database := Database(None)).migrate()
+    else:
+        database = context.database()
+    with database:
+        written = write_experiment(
+            database, settings, key, metric=metric, effect=size, share=split, now=clock.now()
+        )
+    context.show(*recommendation_report(written.advice, simulated=written.simulated))
+    print(f"Wrote {written.path}, to run from {written.start} until {written.end}.")
+    print("Next: fill in its hypothesis and variants, then run `abplatform apply`.")
+
+
+def _sizes(effect: str | None, share: str) -> tuple[float | None, float]:
+    from abplatform.config.fields import parse_percent
+
+    return None if effect is None else parse_percent(effect.removeprefix("-")), parse_percent(share)
 
 
 def side_by_side(

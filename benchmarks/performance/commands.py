@@ -39,6 +39,7 @@ ON_THE_DATA = [
     "keys revoke spare",
     "forget {user}",
     "serve --port 0",
+    "new planned",  # last, so that no other command here applies its file
 ]
 COPYING = ["import {file} --experiment " + KEY, "backup {scratch}/backup.db", "restore {scratch}/backup.db"]
 ON_NO_DATA = [

@@ -1,0 +1,126 @@
+"""The file of a new experiment, in the design that the planner recommends."""
+
+import json
+import textwrap
+import unicodedata
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from abplatform import clock
+from abplatform.analysis.planning.designs import (
+    DEFAULT_EFFECT,
+    USUAL_DAYS,
+    Design,
+    Recommendation,
+    assumption_of,
+    name_of,
+)
+from abplatform.analysis.planning.power import NoHistoryError, power
+from abplatform.config.fields import format_percent
+from abplatform.config.folder import _KEY, find_definitions
+from abplatform.config.metric import METRICS, builtin_metrics
+from abplatform.config.settings import Settings
+from abplatform.errors import InputError, quote
+from abplatform.store.db import shared_settings
+from abplatform.store.db.database import Database
+from abplatform.store.runs.definitions import latest_runs
+from abplatform.units import Unit
+
+_SCHEMA = "schemas/experiment.json"
+
+
+class Written(NamedTuple):
+    path: Path
+    start: date
+    end: date
+    advice: Recommendation
+    simulated: bool
+
+
+def write_experiment(
+    database: Database,
+    settings: Settings,
+    key: str,
+    *,
+    metric: str | None,
+    effect: float | None,
+    share: float,
+    now: int,
+) -> Written:
+    folder, key = settings.experiments, unicodedata.normalize("NFC", key)
+    with database.read() as connection:
+        _check_key(key, folder, is_stored=key in latest_runs(connection))
+        zone = settings.timezone or shared_settings.time_zone(connection)
+        simulated = shared_settings.is_simulated(connection)
+        metrics = {
+            **builtin_metrics(),
+            **METRICS.validate_json(shared_settings.read(connection, "metrics", "{}")),
+        }
+    try:
+        advice = power(
+            database, metric=metric, effect=effect, share=share, with_horizons=False
+        ).recommendation
+    except NoHistoryError:
+        advice = None
+    if advice is None:
+        name = metric or Unit.DAY.cost_metric
+        advice = _without_history(Unit.DAY if metrics[name].fits(Unit.DAY) else Unit.USER, name, effect)
+    start = clock.to_datetime(now, zone).date() + timedelta(days=1)
+    written = Written(folder / f"{key}.yaml", start, start + timedelta(days=advice.days), advice, simulated)
+    folder.mkdir(parents=True, exist_ok=True)
+    with written.path.open("x", encoding="utf-8") as file:
+        file.write(_text(written, share))
+    return written
+
+
+def _check_key(key: str, folder: Path, *, is_stored: bool) -> None:
+    if not _KEY.fullmatch(key):
+        raise InputError(
+            f"The key {quote(key)} can hold only letters, digits, dots, dashes and underscores, 100 at most."
+        )
+    if key.lower() in ("metrics", "prices"):
+        raise InputError(f"{key}.yaml is the file of your {key.lower()}. Choose another key.")
+    if folder.exists() and (paths := find_definitions(folder).experiments.get(key)):
+        raise InputError(f"{paths[0]} exists already, and was left as it is. Choose another key.")
+    if is_stored:
+        raise InputError(f"The database already has an experiment named {quote(key)}. Choose another key.")
+
+
+def _without_history(unit: Unit, metric: str, effect: float | None) -> Recommendation:
+    reason = f"No stored usage measures {metric}"
+    design = Design(
+        unit=unit, judge="bill", metric=metric, assumption=assumption_of(unit, "bill"), reason=reason
+    )
+    summary = (
+        f"{reason}, so this is the default: {name_of(design)}, for {USUAL_DAYS} days. "
+        "To learn whether that is long enough, import some usage and run `abplatform power`."
+    )
+    return Recommendation(
+        design=design, effect=effect or DEFAULT_EFFECT, can_finish=False, days=USUAL_DAYS, summary=summary
+    )
+
+
+def _text(written: Written, share: float) -> str:
+    advice, design = written.advice, written.advice.design
+    notes = ["This was planned on simulated data."] * written.simulated
+    notes += [advice.summary, design.assumption, *advice.ways_out]
+    weights = [f", weight: {format_percent(each)}" * (share != 0.5) for each in (1 - share, share)]
+    # A team's own metric can have any name.
+    primary = design.metric if design.metric.isidentifier() else json.dumps(design.metric, ensure_ascii=False)
+    lines = [
+        *[f"# yaml-language-server: $schema={_SCHEMA}"] * (written.path.parent / _SCHEMA).exists(),
+        *(f"# {line}" for note in notes for line in textwrap.wrap(note, 100)),
+        'hypothesis: ""   # what you expect, in a sentence',
+        f"start: {written.start}",
+        f"end: {written.end}   # if you move the start, move this as far",
+        f"unit: {design.unit}",
+        "",
+        "variants:   # each value is what the flag returns",
+        f"  control: {{value: control{weights[0]}}}",
+        f"  new: {{value: new{weights[1]}}}",
+        "",
+        f"primary: {primary}",
+        f"judge: {design.judge}",
+    ]
+    return "\n".join(lines) + "\n"
