@@ -12,7 +12,7 @@ from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError, quote
 
 EXPERIMENT = TypeAdapter(Experiment)
-_KEY = re.compile(r"\w[\w.-]{0,99}")
+EXPERIMENT_KEY = re.compile(r"\w[\w.-]{0,99}")
 
 
 @dataclass
@@ -52,7 +52,7 @@ def find_definitions(path: Path) -> Folder:
 def read_experiment(key: str, paths: list[Path]) -> tuple[Experiment, YamlFile]:
     if len(paths) > 1:
         raise InputError(f"{paths[0]}: {paths[1].name} defines the same experiment. Keep one.")
-    if not _KEY.fullmatch(key):
+    if not EXPERIMENT_KEY.fullmatch(key):
         raise InputError(
             f"{paths[0]}: the name {quote(key)} is the flag's key, so it can hold only "
             "letters, digits, dots, dashes and underscores, 100 at most. Rename the file."

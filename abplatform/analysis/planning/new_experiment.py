@@ -18,7 +18,7 @@ from abplatform.analysis.planning.designs import (
 )
 from abplatform.analysis.planning.power import NoHistoryError, power
 from abplatform.config.fields import format_percent
-from abplatform.config.folder import _KEY, find_definitions
+from abplatform.config.folder import EXPERIMENT_KEY, find_definitions
 from abplatform.config.metric import METRICS, builtin_metrics
 from abplatform.config.settings import Settings
 from abplatform.errors import InputError, quote
@@ -75,7 +75,7 @@ def write_experiment(
 
 
 def _check_key(key: str, folder: Path, *, is_stored: bool) -> None:
-    if not _KEY.fullmatch(key):
+    if not EXPERIMENT_KEY.fullmatch(key):
         raise InputError(
             f"The key {quote(key)} can hold only letters, digits, dots, dashes and underscores, 100 at most."
         )
