@@ -145,8 +145,8 @@ def _split(results: Results, split: Split) -> Section:
     primary = results.metrics[results.primary]
     finding = "differs" if split.differ else "is not shown to differ"
     is_cost = any(segment.metrics[results.primary].average_user for segment in split.segments)
-    subject = f"{'On the bill, the' if is_cost else 'The'} change in {primary.label.lower()}"
-    tested = "" if split.p_value is None else f"{subject} {finding} between them. "
+    finding += " between them" + f" {estimates.WHOSE['bill']}" * is_cost
+    tested = "" if split.p_value is None else f"The change in {primary.label.lower()} {finding}. "
     rows = [
         (segment.name, f"{segment.units:,}", *row)
         for segment in split.segments
@@ -203,7 +203,11 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
             planned = variant.as_planned and variant.as_planned.metrics.get(metric)
             if planned and (results.experiment, name) in found:
                 shown.append((results.experiment, f"{name}, before exclude was edited", planned))
-    rows = [(key, *row) for key, name, result in shown for row in _compared(name, info, result, judges[key])]
+    rows = [
+        ("" if n else key, *row)
+        for key, name, result in shown
+        for n, row in enumerate(_compared(name, info, result, judges[key]))
+    ]
     note += f" {estimates.NOTE}" * any(result.average_user for result in found.values())
     return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)
 
