@@ -55,8 +55,8 @@ def worth_sentence(worth: Worth) -> str:
         return f"{'-' if dollars < 0 else '+'}${size:,.{0 if size >= 10 else 2}f}"
 
     return (
-        f"At full rollout the change is {amount(worth.dollars_per_month)} a month "
-        f"({interval(worth.low, worth.high, amount)}), on a bill of {amount(worth.monthly_bill)[1:]}."
+        f"At full rollout the bill changes by {amount(worth.dollars_per_month)} a month "
+        f"({interval(worth.low, worth.high, amount)}), from {amount(worth.monthly_bill)[1:]}."
     )
 
 
