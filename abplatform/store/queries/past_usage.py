@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from abplatform import clock
 from abplatform.config.metric import Metric
 from abplatform.config.run import Run
+from abplatform.days import day_in
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.events.ingest import Strays
@@ -95,10 +96,7 @@ class PastUsage:
         names = [self._users[number] for number in rows.owner[example].tolist()]
         clients = [cache(slices[name].clients_with) for name in ("outcome", "history")]
         zeros = np.zeros(len(example), dtype=np.int64)
-        dates = [
-            run.plan.unit.stored_session("", str(clock.to_datetime(int(at), self._zone).date()))
-            for at in starts
-        ]
+        dates = [run.plan.unit.stored_session("", day_in(self._zone, int(at))) for at in starts]
         day_ends = np.array([clock.day_around(int(start), self._zone)[1] for start in starts], np.int64)
         return Totals(
             units=list(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from datetime import tzinfo
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from abplatform import clock
 from abplatform.config.run import Run
+from abplatform.days import day_in
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import exposures
 from abplatform.store.totals.measures import FIRST_TIME, Measure
@@ -35,7 +35,7 @@ class DayOwners:
     def __init__(
         self, connection: Connection, run: Run, users: Sequence[str], until: int, pending: Moves
     ) -> None:
-        self._date = cache(partial(_date_of, zone=run.zone))
+        self._date = cache(partial(day_in, run.zone))
         query = select(exposures.c.time, exposures.c.user, exposures.c.session)
         query = query.filter_by(experiment=run.key, run=run.number).where(
             exposures.c.time < until, is_among(connection, exposures.c.user, users)
@@ -109,7 +109,3 @@ def unit_reader(
 
 def _and_whose(by: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*by, "session", "day")))
-
-
-def _date_of(time: int, zone: tzinfo) -> str:
-    return clock.to_datetime(time, zone).date().isoformat()
