@@ -12,7 +12,7 @@ from abplatform.analysis.comparison import Comparison, primaries_shown_better
 from abplatform.analysis.decide.verdict import decide
 from abplatform.analysis.explain.quantiles import quantiles
 from abplatform.analysis.health import check_health
-from abplatform.analysis.results import MetricResult
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.metric import Metric
 from abplatform.config.run import Run

@@ -44,7 +44,7 @@ class Split:
     ) -> None:
         self.population, self.share, self._effect = population, share, effect
         unit, self.user, self.exposed_at = population.units
-        self.control_credits = np.bincount(unit, population.events["credits"])
+        self.control_credits = np.bincount(unit, population.events["credits"]).astype(float)
         self.mean_costs = effect.mean_costs(self.user, self.control_credits, random)
         self.in_variant = random.random(len(self.user)) < share
         events = population.events.copy()

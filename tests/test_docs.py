@@ -14,7 +14,8 @@ import typer
 from support import ROOT, Server, call, event, exposure, free_port
 
 import abplatform
-from abplatform.analysis.results import MetricResult, Results, VariantResult
+from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.results import Results, VariantResult
 from abplatform.cli.app import app
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics

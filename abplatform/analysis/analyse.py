@@ -17,6 +17,7 @@ from abplatform.analysis.explain.quantiles import quantiles, session_percentiles
 from abplatform.analysis.explain.triggered import triggered
 from abplatform.analysis.explain.worth import worth
 from abplatform.analysis.health import check_health
+from abplatform.analysis.metric_result import Verdict
 from abplatform.analysis.paired import paired_results
 from abplatform.analysis.results import (
     ControlResult,
@@ -28,7 +29,6 @@ from abplatform.analysis.results import (
     Role,
     StopResult,
     VariantResult,
-    Verdict,
 )
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import label

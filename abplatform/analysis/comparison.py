@@ -9,8 +9,9 @@ from abplatform.analysis.decide.guardrail import Guardrail
 from abplatform.analysis.decide.harm import Harm, find_harm
 from abplatform.analysis.decide.watch import Regression, find_regressions
 from abplatform.analysis.decide.zero_cost import ZeroCost, zero_cost
-from abplatform.analysis.results import AverageUser, GuardrailStatus, MetricResult
+from abplatform.analysis.metric_result import AverageUser, GuardrailStatus, MetricResult
 from abplatform.analysis.snapshot import Snapshot
+from abplatform.analysis.wording import change, in_sentence
 from abplatform.config.experiment import Judge
 from abplatform.stats.average_user import AverageUserTest
 from abplatform.stats.ratio import Estimate, RatioTest
@@ -81,6 +82,12 @@ class Comparison:
             return math.inf if self._is_free(metric) else 0.0
         sign = self.snapshot.harm_sign(metric)
         return -sign * self.test_of(metric, judge).z(1 + sign * margin)
+
+    def primary_in_words(self, judge: Judge | None = None) -> str:
+        """By default, the estimate that decides."""
+        primary, judge = self.run.plan.primary, judge or self.run.plan.judge
+        whose = "the average user's " * (judge == "average_user")
+        return change(whose + in_sentence(self.run, primary), self.estimate(primary, judge))
 
     def judged_gain(self, margin: float = 0) -> float:
         """Of the primary, by the estimate that decides."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence, Set
 
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.results import AsPlanned, Excluded, Verdict
+from abplatform.analysis.metric_result import Verdict
+from abplatform.analysis.results import AsPlanned, Excluded
 from abplatform.config.edit_wording import describe_exclusion, some_of
 from abplatform.config.exclusion import Exclusion
 

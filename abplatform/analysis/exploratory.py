@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from abplatform import clock
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.results import MetricResult, Verdict
-from abplatform.analysis.wording import change, in_sentence
+from abplatform.analysis.metric_result import MetricResult, Verdict
 from abplatform.config.date_range import DateRange
 from abplatform.config.run import Run
 from abplatform.errors import InputError
@@ -33,6 +32,4 @@ def without_consequence(result: MetricResult) -> MetricResult:
 
 
 def in_place_of_a_verdict(comparison: Comparison, days: DateRange) -> tuple[Verdict, str]:
-    primary = comparison.run.plan.primary
-    moved = change(in_sentence(comparison.run, primary), comparison.estimate(primary))
-    return "inconclusive", f"Exploratory, not a verdict: {days}, {moved}."
+    return "inconclusive", f"Exploratory, not a verdict: {days}, {comparison.primary_in_words()}."

@@ -3,23 +3,19 @@
 from datetime import date, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import Field, JsonValue
 
+from abplatform.analysis.metric_result import MetricResult, Part, Verdict
+from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.config.date_range import DateRange
 from abplatform.config.decision import Decision
 from abplatform.config.experiment import Judge
 from abplatform.config.run import State
 
-Verdict = Literal["continue", "ship", "do_not_ship", "inconclusive", "invalid"]
 Role = Literal["primary", "guardrail", "shown", "other"]
-GuardrailStatus = Literal["inside", "open", "breached", "unknown"]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class MetricInfo(_Part):
+class MetricInfo(Part):
     label: str
     role: Role
     better: Literal["lower", "higher"]
@@ -28,42 +24,7 @@ class MetricInfo(_Part):
     wait_days: float | None = None  # only tasks this old count
 
 
-class AverageUser(_Part):
-    """The change in a cost where users count by their activity, and not by their spend as in the bill."""
-
-    effect: float | None = None
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None
-    direction: Literal["better", "worse"] | None = None
-
-
-class MetricResult(_Part):
-    """`value` is the plain ratio of sums. The rest is relative to control and adjusted for history."""
-
-    value: float | None
-    numerator: float | None = None
-    denominator: float | None = None
-    control_value: float | None = None  # over the same span of time, which a stop cuts short
-    control_numerator: float | None = None
-    control_denominator: float | None = None
-    effect: float | None = None
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None  # why something above is None
-    direction: Literal["better", "worse"] | None = None  # only where the test shows it
-    guardrail: GuardrailStatus | None = None
-    watched: Literal["worse", "blocks_ship"] | None = None  # shown to be worse, after correction
-    average_user: AverageUser | None = None  # of a cost
-
-    def without_estimate(self) -> "MetricResult":
-        compared = dict.fromkeys(
-            ("effect", "low", "high", "direction", "guardrail", "watched", "average_user")
-        )
-        return self.model_copy(update=compared | {"reason": "the arms cannot be compared"})
-
-
-class TrendPoint(_Part):
+class TrendPoint(Part):
     """The primary metric's effect at one of the two."""
 
     day: date | None
@@ -74,14 +35,14 @@ class TrendPoint(_Part):
     high: float | None
 
 
-class CostPart(_Part):
+class CostPart(Part):
     name: str
     control: float
     variant: float
     part: float  # of the relative change
 
 
-class Why(_Part):
+class Why(Part):
     """The plain change in cost, split three ways. It says where the money went, not what caused it."""
 
     metric: str
@@ -91,7 +52,7 @@ class Why(_Part):
     token_kinds: list[CostPart]
 
 
-class Worth(_Part):
+class Worth(Part):
     """At full rollout. Below 0 is a saving."""
 
     dollars_per_month: float
@@ -101,19 +62,19 @@ class Worth(_Part):
     days: int  # of usage that the bill was scaled from
 
 
-class PriceChange(_Part):
+class PriceChange(Part):
     at: datetime
     models: list[str]
 
 
-class Segment(_Part):
+class Segment(Part):
     name: str
     units: int
     control_units: int
     metrics: dict[str, MetricResult]
 
 
-class Split(_Part):
+class Split(Part):
     """Intervals are widened for the number of segments."""
 
     dimension: str
@@ -123,7 +84,7 @@ class Split(_Part):
     by_event: bool = False  # a unit is then in each segment that it has events in, with only those events
 
 
-class Interaction(_Part):
+class Interaction(Part):
     experiment: str
     p_value: float
     interacts: bool
@@ -131,7 +92,7 @@ class Interaction(_Part):
     summary: str
 
 
-class Triggered(_Part):
+class Triggered(Part):
     signal: str
     units: int
     control_units: int
@@ -139,21 +100,21 @@ class Triggered(_Part):
     reason: str | None  # why it is refused
 
 
-class StopResult(_Part):
+class StopResult(Part):
     at: datetime
     by: str
     reason: str
     evidence: dict[str, JsonValue] | None  # as it was stored; see Harm.evidence
 
 
-class IntendedModel(_Part):
+class IntendedModel(Part):
     """A variant only sets a default, and results count everybody who was assigned to it."""
 
     names: list[str]
     share_of_calls: float | None
 
 
-class ControlResult(_Part):
+class ControlResult(Part):
     units: int
     intended_model: IntendedModel | None
     enrolment: dict[date, int]  # units exposed by the end of each day
@@ -161,7 +122,7 @@ class ControlResult(_Part):
     metrics: dict[str, MetricResult]
 
 
-class AsPlanned(_Part):
+class AsPlanned(Part):
     """The result with `exclude` as it stood before there was data."""
 
     verdict: Verdict
@@ -171,9 +132,9 @@ class AsPlanned(_Part):
     metrics: dict[str, MetricResult]
 
 
-class Excluded(_Part):
+class Excluded(Part):
     users: list[str]
-    unexposed: list[str] = []  # those of the users who left nothing out
+    unexposed: list[str] = Field(default=[])  # those of the users who left nothing out
     where: dict[str, list[str]]
     days: list[date]
     summary: str
@@ -207,75 +168,20 @@ class VariantResult(ControlResult):
         )
 
 
-class Health(_Part):
+class Health(Part):
     check: str
     ok: bool
     message: str
     consequence: Literal["invalid", "blocks_ship"] | None = None
 
 
-class NextStep(_Part):
+class NextStep(Part):
     rollout: float
     due: datetime
     held_because: str | None
 
 
-class MovedTask(_Part):
-    task: str
-    control: float
-    variant: float
-
-
-class FailedCheck(_Part):
-    task: str
-    expected: str
-    value: float | None  # in the last run that failed
-    failures: int
-    control_failures: int
-    runs: int
-    is_regression: bool
-
-
-class PairedArm(_Part):
-    units: int  # paired tasks
-    metrics: dict[str, MetricResult]
-    crashes: list[str]
-
-
-class PairedVariant(PairedArm):
-    verdict: Verdict
-    summary: str
-    tasks_needed: dict[str, int]  # in all, for each metric that is open
-    moved_most: list[MovedTask]
-    unpaired: list[str]
-    failed_checks: list[FailedCheck]
-
-
-class BenchInfo(_Part):
-    started: datetime
-    runs: int
-    planned: int
-    credits: float
-
-
-class PairedResults(_Part):
-    """Variants on the same benchmark tasks."""
-
-    control: str
-    margin: float | None  # of success
-    variants: dict[str, PairedVariant | PairedArm]
-    by: str | None = None
-    groups: dict[str, "PairedResults"] = {}
-    trigger: str | None = None
-    simulated: bool = False
-    bench: BenchInfo | None = None
-
-    @property
-    def treatments(self) -> dict[str, PairedVariant]:
-        return {name: arm for name, arm in self.variants.items() if isinstance(arm, PairedVariant)}
-
-
-class Results(_Part):
+class Results(Part):
     experiment: str
     run: int
     state: State
@@ -296,7 +202,7 @@ class Results(_Part):
     excluded: Excluded | None = None
     excluded_as_planned: Excluded | None = None  # only where `exclude` was edited once there was data
     exploratory: DateRange | None = None  # the days, where only some were asked for
-    price_changes: list[PriceChange] = []  # effects use the latest prices, and values those of the bill
+    price_changes: list[PriceChange] = Field(default=[])  # effects use the latest prices, and values do not
     metrics: dict[str, MetricInfo]
     rollout: float
     ramp: NextStep | None

@@ -11,7 +11,7 @@ from abplatform.cli import context, options
 from abplatform.errors import InputError
 
 if TYPE_CHECKING:
-    from abplatform.analysis.results import PairedResults
+    from abplatform.analysis.paired.paired_records import PairedResults
 
 UNFINISHED = 3
 

@@ -8,7 +8,8 @@ from importlib.resources import files
 from plotly.offline import get_plotlyjs
 
 from abplatform import clock
-from abplatform.analysis.results import PairedResults, Results
+from abplatform.analysis.paired.paired_records import PairedResults
+from abplatform.analysis.results import Results
 from abplatform.render import estimates
 from abplatform.render.templates import fragment
 from abplatform.render.view import View

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from abplatform.analysis.results import AverageUser, MetricResult, Results
+from abplatform.analysis.metric_result import AverageUser, MetricResult
+from abplatform.analysis.results import Results
 from abplatform.config.experiment import Judge
 
 WHOSE: dict[Judge, str] = {"bill": "on the bill", "average_user": "for the average user"}

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 import plotly.graph_objects as go
 
 from abplatform import clock
-from abplatform.analysis.results import ControlResult, MetricResult, Results, TrendPoint
+from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.results import ControlResult, Results, TrendPoint
 from abplatform.analysis.wording import interval, signed_percent
 from abplatform.config.experiment import Judge
 from abplatform.render import estimates

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from abplatform.analysis.results import MetricInfo, PairedResults, PairedVariant
+from abplatform.analysis.paired.paired_records import PairedResults, PairedVariant
+from abplatform.analysis.results import MetricInfo
 from abplatform.analysis.wording import counted, figure
 from abplatform.render.scorecard import ScoreRow, score_row
 from abplatform.render.sections import Section

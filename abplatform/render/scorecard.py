@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from abplatform import clock
-from abplatform.analysis.results import AsPlanned, MetricInfo, MetricResult, Results, VariantResult
+from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.results import AsPlanned, MetricInfo, Results, VariantResult
 from abplatform.analysis.wording import figure, interval, listed, percent, signed_percent
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
 from abplatform.render import estimates

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.planning.power import Power, UnitPower
 from abplatform.analysis.results import (
     CostPart,
     MetricInfo,
-    MetricResult,
     Results,
     Split,
     Triggered,

@@ -7,7 +7,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from abplatform.analysis.results import PairedResults, Results
+from abplatform.analysis.paired.paired_records import PairedResults
+from abplatform.analysis.results import Results
 from abplatform.analysis.wording import counted
 from abplatform.render import SIMULATED, estimates, paired
 from abplatform.render.scorecard import (

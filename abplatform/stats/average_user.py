@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from abplatform.stats.ratio import NO_CHANGE_FITS, THETA_LIMIT, Estimate, too_little_data, with_ends
-from abplatform.stats.sequential import ROUNDING, Floats, Sample, z_of_residuals
+from abplatform.stats.sequential import Floats, Sample, z_of_residuals
 from abplatform.stats.usual_rates import UsualRates, usual_rates
 
 _LOG_LIMIT = math.log(THETA_LIMIT)
@@ -37,9 +37,7 @@ class AverageUserTest:
         if (middle := self._crossing(0.0, 0.0)) is None:
             return Estimate(reason=NO_CHANGE_FITS)
         low, high = (self._crossing(level, middle) for level in (boundary, -boundary))
-        return with_ends(
-            round(math.expm1(middle), 6), low and math.expm1(low), high and math.expm1(high), units
-        )
+        return with_ends(_change(middle), low and _change(low), high and _change(high), units)
 
     def relative_costs(self, theta: float) -> Floats:
         """Each unit's y, the variant's divided by θ, over its user's usual rate."""
@@ -64,9 +62,7 @@ class AverageUserTest:
         if not self.sample.has_both_arms:
             return 0.0
         relative = self.relative_costs(theta)
-        return z_of_residuals(
-            self.sample, residuals(relative, self.sample.x), ROUNDING * (relative @ relative)
-        )
+        return z_of_residuals(self.sample, residuals(relative, self.sample.x), float(relative @ relative))
 
     def _crossing(self, level: float, start: float) -> float | None:
         """The log θ at which z falls through a level. z is nearly straight in it, so secants are quick."""
@@ -85,6 +81,10 @@ class AverageUserTest:
             fall = gap - (gap := self._z_at_log(at) - level)
             last, at = at, at + gap * (at - last) / fall if fall else math.nan
         return last
+
+
+def _change(log_theta: float) -> float:
+    return round(math.expm1(log_theta), 6)
 
 
 def residuals(y: Floats, x: Floats) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 from abplatform.stats.average_user import AverageUserTest, residuals
 from abplatform.stats.ratio import HEAVIEST_SHARING_A_CAP, RatioTest
 from abplatform.stats.sequential import (
-    ROUNDING,
     TYPICAL_TEST_TUNING,
     Floats,
     Ints,
@@ -95,7 +94,7 @@ def _average_user_test(sample: Sample, theta: float, harm_sign: int, alpha: floa
 
     sample = _without_top_user(sample, harm_sign, residuals(capped(sample), sample.x))
     relative = capped(sample)
-    z = z_of_residuals(sample, residuals(relative, sample.x), ROUNDING * (relative @ relative))
+    z = z_of_residuals(sample, residuals(relative, sample.x), float(relative @ relative))
     level = boundary(alpha, sample.information, tuning=TYPICAL_TEST_TUNING)
     return HarmTest("average_user", z * sample.has_both_arms, level)
 
@@ -107,7 +106,7 @@ def _typical_test(sample: Sample, theta: float, harm_sign: int, alpha: float) ->
     z = 0.0
     if sample.has_both_arms:
         left, size = _typical_residuals(sample, theta)
-        z = z_of_residuals(sample, left, ROUNDING * size)
+        z = z_of_residuals(sample, left, size)
     return HarmTest(
         "typical_unit", harm_sign * z, boundary(alpha, sample.information, tuning=TYPICAL_TEST_TUNING)
     )

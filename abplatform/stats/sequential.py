@@ -97,10 +97,11 @@ def z_score(
     return np.where(varies, total / np.sqrt(np.where(varies, variance, 1.0)), 0.0)
 
 
-def z_of_residuals(sample: Sample, left: Floats, floor: float) -> float:
+def z_of_residuals(sample: Sample, left: Floats, squares: float) -> float:
+    """`squares` is the sum of squares of what they are the residuals of."""
     ours = left * sample.in_variant
     theirs = left - ours
-    return float(z_score(ours.sum(), ours @ ours, theirs @ theirs, sample.share, floor))
+    return float(z_score(ours.sum(), ours @ ours, theirs @ theirs, sample.share, ROUNDING * squares))
 
 
 def boundary(alpha: float, information: float, *, tuning: float = TOTAL_TEST_TUNING) -> float:

@@ -52,7 +52,7 @@ def _continued_conversations(comparison: Comparison) -> str | None:
     if abs(RatioTest(sample).z(1)) <= MOVED:
         return None
     ours, theirs = (
-        percent(sample.y @ arm / (sample.x @ arm)) for arm in (sample.in_variant, ~sample.in_variant)
+        percent(float(sample.y @ arm / (sample.x @ arm))) for arm in (sample.in_variant, ~sample.in_variant)
     )
     return f"{ours} of conversations are continued on a later day in {variant}, and {theirs} in control"
 

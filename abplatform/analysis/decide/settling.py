@@ -82,7 +82,7 @@ def _pace(comparison: Comparison, began: int, reached: int) -> float:
     if not began < half < reached:
         return 1.0
     now, then = (np.count_nonzero(snapshot.compared(comparison.variant, until)) for until in (None, half))
-    grown = now / (then or 1)
+    grown = float(now / (then or 1))
     if "days" in snapshot.totals.slices and not comparison.why_unknown(primary):
         tests = (
             comparison.test(primary),

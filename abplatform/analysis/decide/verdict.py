@@ -9,7 +9,8 @@ from abplatform.analysis.decide.harm import is_repriced
 from abplatform.analysis.decide.settling import possible_gain, units_to_settle
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explain.why import local_metric_trap
-from abplatform.analysis.results import Health, Verdict
+from abplatform.analysis.metric_result import Verdict
+from abplatform.analysis.results import Health
 from abplatform.analysis.wording import change, in_sentence, listed, percent
 from abplatform.config.experiment import Judge
 
@@ -86,13 +87,15 @@ def _decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool
     if harm := harmed_surface(comparison):
         return "do_not_ship", [f"Do not ship to everybody: {harm}", by_hand]
     if stop:
-        return "inconclusive", [f"Stopped by hand ({stop.reason}): {costs_nothing or _primary(comparison)}"]
+        return "inconclusive", [
+            f"Stopped by hand ({stop.reason}): {costs_nothing or comparison.primary_in_words()}"
+        ]
     return _without_harm(comparison, problems, is_better=is_better)
 
 
 def _without_harm(comparison: Comparison, problems: list[str], *, is_better: bool) -> _Decision:
     snapshot, plan, zero_cost = comparison.snapshot, comparison.run.plan, comparison.zero_cost
-    claims_saving, primary = plan.goal == "improve", _primary(comparison)
+    claims_saving, primary = plan.goal == "improve", comparison.primary_in_words()
     found = [
         traps.lost_use(comparison),
         traps.moved_denominator(comparison) if claims_saving and is_better else None,
@@ -133,12 +136,6 @@ def _without_harm(comparison: Comparison, problems: list[str], *, is_better: boo
     return verdict, [opening, _other_estimate(comparison), *findings, *problems, *unsettled, wait, more]
 
 
-def _primary(comparison: Comparison, judge: Judge | None = None) -> str:
-    primary, judge = comparison.run.plan.primary, judge or comparison.run.plan.judge
-    whose = "the average user's " * (judge == "average_user")
-    return change(whose + in_sentence(comparison.run, primary), comparison.estimate(primary, judge))
-
-
 def _other_estimate(comparison: Comparison) -> str | None:
     """Where the average user's saving is shown, a reader must also learn what is known of the bill."""
     plan = comparison.run.plan
@@ -148,8 +145,11 @@ def _other_estimate(comparison: Comparison) -> str | None:
         return None
     is_alone = comparison.direction(plan.primary) != "better"
     if plan.judge == "bill":
-        return f"only the average user's saving is shown: {_primary(comparison, 'average_user')}" * is_alone
-    bill = f"on the bill, {_primary(comparison, 'bill')}"
+        return (
+            f"only the average user's saving is shown: {comparison.primary_in_words('average_user')}"
+            * is_alone
+        )
+    bill = f"on the bill, {comparison.primary_in_words('bill')}"
     return f"only the average user's saving is shown: {bill}" if is_alone else bill
 
 
@@ -164,9 +164,9 @@ def _as_aa_test(comparison: Comparison) -> str:
         advice = "chance does that in at most 1 run of 20, so check the telemetry and repeat the test"
         return f"{opening}: the arms should agree, but {seen}; {advice}"
     if comparison.estimate(run.plan.primary).effect is None:
-        return f"{opening}: {_primary(comparison)}"
+        return f"{opening}: {comparison.primary_in_words()}"
     noise = f"a change of that size is too noisy to tell with this many {snapshot.units}"
-    return f"{opening}: the arms agree, as they should; {_primary(comparison)}, and {noise}"
+    return f"{opening}: the arms agree, as they should; {comparison.primary_in_words()}, and {noise}"
 
 
 def _shown_harm(comparison: Comparison) -> str | None:
@@ -181,7 +181,7 @@ def _shown_harm(comparison: Comparison) -> str | None:
     for judge in judges:
         is_worse = comparison.direction(run.plan.primary, judge) == "worse"
         if is_worse and not comparison.may_be_speed(run.plan.primary):
-            return _primary(comparison, judge)
+            return comparison.primary_in_words(judge)
     return next((each.finding for each in comparison.regressions.values() if each.blocks_ship), None)
 
 

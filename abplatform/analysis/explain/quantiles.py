@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.results import MetricResult
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.stats.quantile import Ordered, quantile_estimate
 from abplatform.store.totals.unit_totals import Items

@@ -8,16 +8,16 @@ import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA
-from abplatform.analysis.paired.paired_verdict import PairedVerdict
-from abplatform.analysis.results import (
+from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.paired.paired_records import (
     BenchInfo,
     FailedCheck,
-    MetricResult,
     MovedTask,
     PairedArm,
     PairedResults,
     PairedVariant,
 )
+from abplatform.analysis.paired.paired_verdict import PairedVerdict
 from abplatform.config.trials import Rules, Trial
 from abplatform.errors import InputError, quote, unknown
 from abplatform.stats.paired import PairedTest, ratio_of_ratios

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from abplatform.analysis.comparison import ALPHA, units_to_judge_a_proportion
-from abplatform.analysis.results import FailedCheck, GuardrailStatus, Verdict
+from abplatform.analysis.metric_result import GuardrailStatus, Verdict
+from abplatform.analysis.paired.paired_records import FailedCheck
 from abplatform.analysis.wording import change, counted, listed, percent
 from abplatform.config.trials import Rules
 from abplatform.stats.paired import MIN_TASKS, PairedTest
