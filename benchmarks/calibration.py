@@ -121,6 +121,8 @@ def times_to_stop(cell: Cell, population: Population, seed: int, gbstats: str | 
         if z_test is None or gbstats:
             sums.append(guardrail_sums(snapshot))
             z_test = index if z_test is None and z_test_stops(sums[-1]) else z_test
+        if not gbstats and None not in (ours, z_test):
+            break
     stops = [ours, z_test, *([first_gbstats_stop(gbstats, sums)] if gbstats else [])]
     return [math.inf if n is None else float(offsets[n]) for n in stops]
 

@@ -79,13 +79,15 @@ def sensitivity(repeat: Repeat, runs: int) -> Iterator[str]:
 
 
 def coverage(repeat: Repeat, runs: int) -> Iterator[str]:
-    yield "| Users | Unit | True effect | Runs | False stops | The bill is covered | The average user is |"
-    yield "|---|---|---|--:|--:|--:|--:|"
+    """False stops take many looks, so they get a fifth of the runs."""
+    yield "| Users | Unit | True effect | False stops | The bill is covered | The average user is |"
+    yield "|---|---|---|--:|--:|--:|"
     for team in (team for team in (Team(REAL), Team(SIMULATED, 2000)) if team.name in TEAMS):
         for unit in Unit:
             for words, effect in HARD_TO_MEASURE.items():
-                rates = repeat(partial(_stopped_and_covered, team, unit, effect), runs).mean(axis=0)
-                yield _row(team, unit, words, runs, *(f"{rate:.1%}" for rate in rates))
+                stopped = repeat(partial(_is_stopped, team, unit, effect), runs // 5).mean()
+                covered = repeat(partial(_is_covered, team, unit, effect), runs).mean(axis=0)
+                yield _row(team, unit, words, *(f"{rate:.1%}" for rate in (stopped, *covered)))
 
 
 def verdicts(repeat: Repeat, runs: int) -> Iterator[str]:
@@ -139,16 +141,22 @@ def true_ratios(split: Split, sample: Sample) -> tuple[float, float]:
     return variant.sum() / control.sum(), average_user
 
 
-def _stopped_and_covered(team: Team, unit: Unit, effect: Effect, seed: int) -> list[float]:
-    split, is_stopped = team.split(unit, effect, seed), False
+def _is_stopped(team: Team, unit: Unit, effect: Effect, seed: int) -> list[float]:
+    split = team.split(unit, effect, seed)
     first, ends_at = split.population.span[0], split.population.ends_at
-    looks = first + np.geomspace(clock.HOUR, ends_at - first, LOOKS).round().astype(int)
-    for snapshot in split.looks_at([*looks[:-1], ends_at]):
-        is_stopped = is_stopped or bool(find_harm(snapshot, "new"))
-    comparison = _compared(snapshot)
+    looks = first + np.geomspace(clock.HOUR, ends_at - first, LOOKS).astype(int)
+    return [any(find_harm(snapshot, "new") for snapshot in split.looks_at(looks.tolist()))]
+
+
+def _is_covered(team: Team, unit: Unit, effect: Effect, seed: int) -> list[float]:
+    """No estimate counts as a miss; an end that was not found leaves that side open."""
+    comparison = _compared(snapshot := _at_the_end(split := team.split(unit, effect, seed)))
     truths = true_ratios(split, snapshot.with_young_units().sample(unit.cost_metric, "new"))
-    ends = (_ends(comparison.estimate(unit.cost_metric, judge)) for judge in JUDGES)
-    return [is_stopped, *(low <= truth - 1 <= high for truth, (low, high) in zip(truths, ends, strict=True))]
+    estimates = [comparison.estimate(unit.cost_metric, judge) for judge in JUDGES]
+    return [
+        found.effect is not None and _ends(found)[0] <= truth - 1 <= _ends(found)[1]
+        for truth, found in zip(truths, estimates, strict=True)
+    ]
 
 
 def _interval_ends(team: Team, unit: Unit, metric: str, seed: int) -> list[float]:
