@@ -143,14 +143,11 @@ def _other_estimate(comparison: Comparison) -> str | None:
         return None
     if comparison.direction(plan.primary, "average_user") != "better":
         return None
-    is_alone = comparison.direction(plan.primary) != "better"
-    if plan.judge == "bill":
-        return (
-            f"only the average user's saving is shown: {comparison.primary_in_words('average_user')}"
-            * is_alone
-        )
-    bill = f"on the bill, {comparison.primary_in_words('bill')}"
-    return f"only the average user's saving is shown: {bill}" if is_alone else bill
+    other = f"on the bill, {comparison.primary_in_words('bill')}"
+    if comparison.direction(plan.primary) == "better":
+        return None if plan.judge == "bill" else other
+    other = comparison.primary_in_words("average_user") if plan.judge == "bill" else other
+    return f"only the average user's saving is shown: {other}"
 
 
 def _as_aa_test(comparison: Comparison) -> str:
