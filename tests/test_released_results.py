@@ -18,6 +18,7 @@ from abplatform.store.db.database import parse_url
 
 # Where today's answer differs on purpose: a pattern of paths, and why.
 BY_THE_RUN = "Which clients can report a metric is judged from the run's own users and dates."
+WITHIN_USERS = "A session is compared with its user's others."
 IN_BOTH = {
     f"* {key} *1/*{metric}[/_]*": BY_THE_RUN
     for metric in ("credits_per_successful_task", "recoveries_per_task")
@@ -27,11 +28,14 @@ IN_BOTH = {
     "results ended --run 1/health/unpriced_calls/message": "Unpriced calls weaken the cost test, and it says so.",
     "results ended --run 2/*/session_credits_p50/high": "Equal sessions tie, whatever the order of their sums.",
     "power */horizons/[12]/*": "A span has whole days, though the clocks change.",
+    "power */units/session/horizons/0/chance_of_finding": WITHIN_USERS,
+    **{f"results sessions*/{name}": WITHIN_USERS for name in ("effect", "low", "high")},
     "power */days_needed": "A span has whole days, though the clocks change.",
     "results */worth/*": "A month is scaled by the time covered.",
     "results */summary": "Its wording says when a result is too noisy to tell, and what it waits for.",
     "results */splits/surface/*": "People are compared on each surface that they work on.",
     "results */splits/client*": "So they are for each client and version.",
+    "results sessions-ended*/direction": WITHIN_USERS,
 }
 # The tidy database has none of the causes of these, so there the same answers must be as they were.
 AS_THEY_ARE_NOW_COUNTED = {
