@@ -26,8 +26,8 @@ from benchmarks.performance.meters import in_a_new_process, seconds
 _TOTALS = {
     "units": "1",
     "credits": "sum(credits)",
-    "days": "count(DISTINCT epoch_ms(e.time) // 86400000)",
-    "hours": "count(DISTINCT epoch_ms(e.time) // 300000) / 12",
+    "days": "count(DISTINCT epoch_ms(e.time) // 86400000) FILTER (type != 'signal')",
+    "hours": "count(DISTINCT epoch_ms(e.time) // 300000) FILTER (type != 'signal') / 12",
     "sessions": "count(DISTINCT e.session)",
     "input": "sum(input_tokens)",
     "cached": "sum(cache_read_tokens)",
