@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, select
+from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, func, select
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
@@ -27,6 +27,7 @@ _USUAL_FIELDS = (
 )
 _SPAN: Columns = {"n": Integer(), "user": Label, "starts_at": BigInteger(), "ends_at": BigInteger()}
 MOVED_IN, MOVED_OUT = 1, -1
+_DAYS_COUNTED_AT_ONCE = 500
 
 
 class UserDay(NamedTuple):
@@ -101,6 +102,17 @@ def read_events(
     for place in np.flatnonzero(found.is_a("signal")[: len(rows)]).tolist():
         moved[place] = MOVED_OUT * (key(rows[place]) in leaving)
     return found
+
+
+def days_that_fit(connection: Connection, days: Sequence[UserDay], most_events: int) -> int:
+    """How many of the first days have that many events at most. At least one, if there is one."""
+    query = events_within(connection.dialect.name, ())
+    query = query.add_columns(func.count()).group_by(*query.selected_columns)
+    for start in range(0, len(days), _DAYS_COUNTED_AT_ONCE):
+        for n, count in sorted(for_spans(connection, query, days[start : start + _DAYS_COUNTED_AT_ONCE])):
+            if (most_events := most_events - count) < 0:
+                return max(start + n, 1)
+    return len(days)
 
 
 def late_signals_near(connection: Connection, days: Sequence[UserDay]) -> list[tuple[int, LateSignal]]:

@@ -22,10 +22,10 @@ from abplatform.store.totals.own_measures import (
     save_progress,
     unfinished,
 )
-from abplatform.store.totals.raw_events import read_events, whole_days
+from abplatform.store.totals.raw_events import days_that_fit, read_events, whole_days
 from abplatform.store.totals.rollup_rows import rollup_rows, store, store_own
 
-CHUNK_DAYS = 4000
+CHUNK_DAYS, CHUNK_EVENTS = 4000, 150_000  # an event that is read takes over a kilobyte
 LOCK_WAIT_SECONDS = 1
 LOST_RACES = 3
 
@@ -76,11 +76,12 @@ def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
     if not (queued := list(map(_Queued._make, all_rows(connection, query)))):
         return None, True
     with_events = sorted({(row.user, row.day) for row in queued if row.arrived_at is not None})
-    is_finished = len(queued) < limit and len(with_events) <= CHUNK_DAYS
-    if len(with_events) > CHUNK_DAYS:
-        with_events = with_events[:CHUNK_DAYS]
-        queued = [row for row in queued if (row.user, row.day) <= with_events[-1]]
     zone, own = shared_settings.time_zone(connection), own_measures(connection)
+    fitting = days_that_fit(connection, whole_days(with_events[:CHUNK_DAYS], zone), CHUNK_EVENTS)
+    is_finished = len(queued) < limit and len(with_events) == fitting
+    if len(with_events) > fitting:
+        with_events = with_events[:fitting]
+        queued = [row for row in queued if (row.user, row.day) <= with_events[-1]]
     events = read_events(connection, days := whole_days(with_events, zone), own)
     rows, moves = rollup_rows(days, events, own), find_moves(connection, days, events, zone)
 
@@ -103,8 +104,11 @@ def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
     after = min(done.get(number_of(each)) or "" for each in new)
     later = select(user_days.c.user, user_days.c.day).where(user_days.c.user > after)
     last = connection.scalar(later.order_by(user_days.c.user).offset(CHUNK_DAYS).limit(1))
-    pairs = all_rows(connection, later if last is None else later.where(user_days.c.user <= last))
+    pairs = sorted(all_rows(connection, later if last is None else later.where(user_days.c.user <= last)))
     days, numbers = whole_days(pairs, shared_settings.time_zone(connection)), list(map(number_of, new))
+    if (fitting := days_that_fit(connection, days, CHUNK_EVENTS)) < len(days):
+        last = days[fitting - 1].user  # progress is kept by whole users
+        pairs, days = [pair for pair in pairs if pair[0] <= last], [day for day in days if day.user <= last]
     rows = rollup_rows(days, read_events(connection, days, new), new, built_in=False)
 
     def write(connection: Connection, _: int) -> None:

@@ -59,6 +59,26 @@ def test_a_slow_refresher_does_not_overwrite_newer_rollups(lab, url, monkeypatch
 
 
 @on_both_databases
+def test_a_refresher_reads_only_so_many_events_at_once(lab, monkeypatch):
+    monkeypatch.setattr(refreshing, "CHUNK_EVENTS", 25)
+    sizes, read = [], refreshing.read_events
+    monkeypatch.setattr(
+        refreshing, "read_events", lambda *given: sizes.append(len((found := read(*given)).day)) or found
+    )
+    lab.define()
+    go = {"credits": 1, "attributes": {"language": "go"}}
+    lab.enrol(
+        "new", 5, lambda user, n: [call(user, hours, **go) for hours in [1, 25] * (30 if n == 4 else 5)]
+    )
+    refresh(lab.database)
+    assert (sizes, rows_in(lab, changed_days)) == ([25, 15, 30, 30], 0)
+    lab.write("metrics.yaml", OWN.format(name="go"))
+    lab.define(metrics="[go]")
+    assert lab.value("go") == lab.usage()["credits"] / 5 == 20
+    assert sizes[4:7] == [30, 10, 60]
+
+
+@on_both_databases
 def test_a_new_metric_adds_only_its_own_measure_and_an_unused_one_goes(lab, url, monkeypatch):
     monkeypatch.setattr(refreshing, "CHUNK_DAYS", 3)
     lab.define()
