@@ -108,9 +108,10 @@ def _duckdb_and_tea_tasting(file: Path, by_user: bool) -> Analysis:
         FROM read_csv(?, types = {{'variant': 'TEXT', 'time': 'TIMESTAMP'}})""",
         [str(file)],
     )
+    since = "variant IS NOT NULL" if by_user else "true"  # a session owns what it did before the start, too
     duck.execute(f"""CREATE TABLE exposures AS
         SELECT e.{unit} AS unit, min(e.user) AS person, min(variant) AS variant, min(time) AS time
-        FROM events e WHERE variant IS NOT NULL GROUP BY 1""")
+        FROM events e WHERE {since} GROUP BY 1 HAVING count(variant) > 0""")
     absent = set() if by_user else {"days"}
     if not duck.sql("FROM events WHERE name = 'satisfaction' LIMIT 1").fetchall():
         absent.add("rating")
