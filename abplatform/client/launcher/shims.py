@@ -66,7 +66,8 @@ def remove() -> Iterator[str]:
         if (undone := undo(text := _read(path))) != text:
             _write(path, undone)
             yield f"Restored {path}"
-    ours = (_wrapper(), config_folder() / "settings.json", *state_folder().glob("shipped/*"))
+    remembered = (*state_folder().glob("shipped/*"), *state_folder().glob("launches/*"))
+    ours = (_wrapper(), config_folder() / "settings.json", *remembered)
     for path in (*(shim_folder() / agent for agent in AGENTS), *ours):
         if path.exists():
             path.unlink()
