@@ -36,7 +36,7 @@ _runs: list[Run] = []
 _totals: dict[str, Totals] = {}
 
 
-def with_saving(totals: Totals, cost: float = COST) -> Totals:
+def with_saving(totals: Totals, cost: float) -> Totals:
     scale, slices = np.where(totals.variant == 1, cost, 1), dict(totals.slices)
     for name in slices.keys() & {"outcome", "days", "models", "sessions"}:
         rows = slices[name]
@@ -50,7 +50,9 @@ def compared(name: str, users: int, seed: int) -> Comparison:
     run, now, team, random = _runs[0], clock.now(), _totals[name], np.random.default_rng(seed)
     variant = np.full(len(team.variant), -1)
     variant[random.choice(len(variant), users, replace=False)] = random.integers(2, size=users)
-    return Comparison(Snapshot(run, with_saving(drawn(team, variant)), run.ends_at, now=now), "new", now=now)
+    return Comparison(
+        Snapshot(run, with_saving(drawn(team, variant), COST), run.ends_at, now=now), "new", now=now
+    )
 
 
 def covers(result: MetricResult, truth: float) -> bool:
