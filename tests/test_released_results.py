@@ -44,6 +44,7 @@ AS_THEY_ARE_NOW_COUNTED = {
     "*credits_per_active_hour*": "A signal makes no active slot.",
     "usage*/active_hours": "A signal makes no active slot.",
     **{f"* {key} *1/*cache_hit_rate[/_]*": BY_THE_RUN for key in ("pilot", "untimed")},
+    "power */units/session/horizons/0/smallest_effect": WITHIN_USERS,
     "results */last_event": "A signal counts at the time of its session's last event.",
     "results three*/triggered/*": "A signal counts at the time of its session's last event.",
     **{
