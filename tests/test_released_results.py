@@ -51,6 +51,7 @@ AS_THEY_ARE_NOW_COUNTED = {
         f"results {key}*/variants/*/{name}": "Effects use the latest prices."
         for key in ("three", "ended --run 2", "pilot", "untimed", "billed")
         for name in ("effect", "low", "high")
+        if (key, name) != ("untimed", "high")
     },
     **{f"results {key}*/p_value": "Effects use the latest prices." for key in ("three", "ended --run 2")},
 }
