@@ -27,12 +27,9 @@ class AverageUserTest:
         """Positive where the variant is above θ times the control."""
         return self._z_at_log(math.log(theta))
 
-    def too_little_data(self, units: str = "units") -> str | None:
-        return too_little_data(self.sample, units)
-
     def estimate(self, boundary: float, *, units: str = "units") -> Estimate:
         """The θ where z is 0, and those on each side of it where z reaches the boundary."""
-        if reason := self.too_little_data(units):
+        if reason := too_little_data(self.sample, units):
             return Estimate(reason=reason)
         if (middle := self._crossing(0.0, 0.0)) is None:
             return Estimate(reason=NO_CHANGE_FITS)
@@ -41,22 +38,13 @@ class AverageUserTest:
 
     def relative_costs(self, theta: float) -> Floats:
         """Each unit's y, the variant's divided by θ, over its user's usual rate."""
-        usual = self._rates.at(theta)
-        y = self._ours / theta + self._theirs
+        usual, y = self._rates.at(theta), self.sample.divided(theta)
         relative: Floats = np.divide(y, usual, out=np.zeros(len(y)), where=usual > 0)
         return relative
 
     @cached_property
     def _rates(self) -> UsualRates:
         return usual_rates(self.sample)
-
-    @cached_property
-    def _ours(self) -> Floats:
-        return self.sample.y * self.sample.in_variant
-
-    @cached_property
-    def _theirs(self) -> Floats:
-        return self.sample.y - self._ours
 
     def _z(self, theta: float) -> float:
         if not self.sample.has_both_arms:

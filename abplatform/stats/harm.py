@@ -79,7 +79,7 @@ def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: floa
 
 def _total_test(sample: Sample, theta: float, harm_sign: int) -> RatioTest:
     if sample.user is not None:
-        sample = _without_top_user(sample, harm_sign, residuals(_divided(sample, theta), sample.x))
+        sample = _without_top_user(sample, harm_sign, residuals(sample.divided(theta), sample.x))
     return RatioTest(sample, trust_heavy_history=False)  # a stop must not rest on a handful of users
 
 
@@ -128,17 +128,12 @@ def _without_top_user(sample: Sample, harm_sign: int, left: Floats) -> Sample:
     return sample.only(sample.user != towards_harm.argmax())
 
 
-def _divided(sample: Sample, theta: float) -> Floats:
-    y: Floats = sample.y / np.array([1, theta]).take(sample.in_variant)
-    return y
-
-
 def _typical_residuals(sample: Sample, theta: float) -> tuple[Floats, float]:
     """Units' own rates are capped, so that no single unit can raise an alarm or hide one.
 
     Gives what their earlier rates leave unexplained, and the rates' sum of squares.
     """
-    rates = _divided(sample, theta) / sample.x
+    rates = sample.divided(theta) / sample.x
     if not sample.is_proportion and (positive := np.count_nonzero(rates > 0)):
         # As np.quantile of the positive rates, in a fifth of its time.
         place, between = divmod(TYPICAL_CAP_QUANTILE * (positive - 1), 1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abplatform.stats.average_user import AverageUserTest, residuals
-from abplatform.stats.ratio import RatioTest, regression_rows
+from abplatform.stats.ratio import RatioTest, regression_rows, row_of_ones
 from abplatform.stats.sequential import ROUNDING, Floats, Sample
 
 
@@ -26,14 +26,14 @@ def linearised(test: RatioTest | AverageUserTest, effect: float) -> Linearised:
     if isinstance(test, AverageUserTest):  # which has divided by all that it knows of a user
         y, covariates = test.relative_costs(theta), {}
     else:
-        y = np.where(sample.in_variant, sample.y / theta, sample.y)
+        y = sample.divided(theta)
         covariates = _covariates(sample, theta, residuals(y, sample.x))
     return Linearised(effect * sample.in_variant + theta * residuals(y, sample.x) / y.mean(), covariates)
 
 
 def _covariates(sample: Sample, theta: float, left: Floats) -> dict[str, Floats]:
     rows = regression_rows(sample, trust_heavy_history=True)
-    one = 2 if sample.began_at is None else 4
+    one = row_of_ones(sample)
     history = {f"history_{n}": row for n, row in enumerate(rows[one + 1 :], 1)}
     if sample.began_at is None:
         return history

@@ -56,7 +56,7 @@ class RatioTest:
             ]
         ours, theirs = moments
         # The parts, in terms of the rows: the variant's y, control's y, and each further row before the 1.
-        one = 2 if sample.began_at is None else 4
+        one = row_of_ones(sample)
         in_ours, in_theirs = np.zeros((2, one + 1, len(ours)))
         in_ours[0, _Y] = in_theirs[1, _Y] = 1
         in_ours[2:, _X:one] = in_theirs[2:, _X:one] = np.eye(one - 1)
@@ -166,6 +166,11 @@ def _moments(rows: Floats) -> Floats:
     for n, row in enumerate(rows):
         moments[n, n:] = moments[n:, n] = rows[n:] @ row
     return moments
+
+
+def row_of_ones(sample: Sample) -> int:
+    """Its place among the `regression_rows`."""
+    return 2 if sample.began_at is None else 4
 
 
 def regression_rows(sample: Sample, trust_heavy_history: bool) -> Floats:

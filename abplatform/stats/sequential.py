@@ -63,6 +63,15 @@ class Sample:
         }
         return replace(self, **kept)
 
+    def divided(self, theta: float) -> Floats:
+        """y, with the variant's divided by θ."""
+        y: Floats = self.y / np.array([1, theta]).take(self.in_variant)
+        return y
+
+    def plain_ratios(self) -> list[float]:
+        """The variant's Σy / Σx, and then control's."""
+        return [float(self.y @ arm / (self.x @ arm or 1)) for arm in (self.in_variant, ~self.in_variant)]
+
     def count_in_arms(self, which: Mask) -> tuple[int, int]:
         in_variant = int(np.count_nonzero(which & self.in_variant))
         return in_variant, int(np.count_nonzero(which)) - in_variant

@@ -51,9 +51,7 @@ def _continued_conversations(comparison: Comparison) -> str | None:
     sample = replace(snapshot.sample_of(SESSIONS, SESSIONS, variant), y=continued)
     if abs(RatioTest(sample).z(1)) <= MOVED:
         return None
-    ours, theirs = (
-        percent(float(sample.y @ arm / (sample.x @ arm))) for arm in (sample.in_variant, ~sample.in_variant)
-    )
+    ours, theirs = map(percent, sample.plain_ratios())
     return f"{ours} of conversations are continued on a later day in {variant}, and {theirs} in control"
 
 

@@ -73,7 +73,7 @@ def quiet_in_one_arm(snapshot: Snapshot, arms: list[str]) -> Health:
         for span in RECENT_SPANS:
             recent = snapshot.marked(variant, last_usage > max(_last_heard(snapshot) - span, 0))
             # Mere differences in use are the business of the metrics.
-            if min(shares := _shares(recent)) < max(shares) / 2:
+            if min(shares := recent.plain_ratios()) < max(shares) / 2:
                 samples[f"{snapshot.units.capitalize()} with usage in the last {duration(span)} of data"] = (
                     recent
                 )
@@ -93,7 +93,8 @@ def lost_calls(snapshot: Snapshot, arms: list[str]) -> Health:
             ("Tasks that have no model call", TASKS_WITHOUT_CALL, TASKS),
             ("Tasks whose first tool call follows no model call", FIRST_TOOLS_WITHOUT_CALL, FIRST_TOOLS),
         ):
-            ours, theirs = _shares(sample := snapshot.sample_of(lacking, all_, variant))
+            sample = snapshot.sample_of(lacking, all_, variant)
+            ours, theirs = sample.plain_ratios()
             alpha = ALPHA / 2 / len(snapshot.run.plan.treatments)
             if abs(ours - theirs) > NEGLIGIBLE_SHARE and arms_differ(sample, alpha):
                 message = (
@@ -144,12 +145,8 @@ def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
     return Health(check="client_versions", ok=True, message="No client version is commoner in one arm.")
 
 
-def _shares(sample: Sample) -> list[float]:
-    return [float(sample.y @ arm / (sample.x @ arm or 1)) for arm in (sample.in_variant, ~sample.in_variant)]
-
-
 def _both(snapshot: Snapshot, variant: str, sample: Sample) -> str:
     return listed(
         f"{percent(share)} in {arm}"
-        for share, arm in zip(_shares(sample), (variant, snapshot.control), strict=True)
+        for share, arm in zip(sample.plain_ratios(), (variant, snapshot.control), strict=True)
     )
