@@ -30,7 +30,8 @@ class Agent:
         self._tools = Tools(folder, saved_output, session)
         self._offered = list(prompts.TOOLS)
         if may_delegate:
-            description = prompts.SUBAGENT[session.flag("short-subagent-prompt", "full")]
+            value = session.flag("short-subagent-prompt", "full")
+            description = prompts.SUBAGENT.get(value, value)
             self._offered.append(prompts.tool("subagent", description, "prompt"))
 
     def run(self, prompt: str) -> str:

@@ -7,7 +7,7 @@ SYSTEM = (
     "did. To wait for background jobs, end your turn: you are told when they finish."
 )
 _WHAT = "Hand a piece of work to a sub-agent, which has the same tools and returns one report. "
-# By the value of the flag short-subagent-prompt.
+# By the value of the flag short-subagent-prompt. Any other value is the description itself.
 SUBAGENT = {
     "full": _WHAT
     + "It sees nothing of this conversation, so give it the goal, the files that matter and what to report. "

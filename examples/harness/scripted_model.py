@@ -14,6 +14,8 @@ from model import Message
 
 BYTES_PER_TOKEN = 4
 DOLLARS_PER_TOKEN = {"prompt_tokens": 3e-6, "completion_tokens": 15e-6}
+# Without such words in the sub-agent tool's description, the model starts one sub-agent at a time.
+TOGETHER = re.compile("together|in parallel|side by side|concurrently|at once", re.IGNORECASE)
 # A script yields tool calls, or words, and is sent all that the harness said in answer.
 Script = Generator[list[Message] | str, str, None]
 
@@ -53,7 +55,8 @@ def two_jobs(request: Message) -> Script:
 
 def two_reviews(request: Message) -> Script:
     reviews = [call("subagent", prompt=f"Review {name}.") for name in ("stock.py", "test.sh")]
-    if "together in one reply" in json.dumps(request["tools"]):
+    descriptions = {tool["function"]["name"]: tool["function"]["description"] for tool in request["tools"]}
+    if TOGETHER.search(descriptions["subagent"]):
         yield reviews
     else:
         yield reviews[:1]

@@ -158,6 +158,14 @@ def test_the_short_prompts_are_half_as_long():
     )
 
 
+@pytest.mark.parametrize(
+    ("description", "calls"),
+    [("full", 7), ("half-careless", 8), ("Run them in parallel.", 7), ("Delegate.", 8)],
+)
+def test_sub_agents_start_in_turn_unless_their_description_says_otherwise(work, description, calls):
+    assert len(work("Use a sub-agent.", {"short-subagent-prompt": description}).costs) == calls
+
+
 def test_the_tools_stay_in_their_folder_and_signal_repeats(tmp_path):
     session, events = recording({})
     tools = Tools(tmp_path / "work", tmp_path / "saved", session)
