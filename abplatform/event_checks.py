@@ -10,7 +10,6 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
-    Tag,
     TypeAdapter,
     ValidationError,
     with_config,
@@ -19,31 +18,38 @@ from typing_extensions import TypedDict
 
 from abplatform import clock
 from abplatform.errors import InputError, quote, unknown
+from abplatform.event_fields import (
+    PLAIN,
+    Id,
+    Text,
+    Tokens,
+    encode_attributes,
+    optional_text,
+    other_usage,
+    service_tier,
+)
 from abplatform.events import (
     BILLING_FIELDS,
     EVENT_TYPES,
-    MAX_OTHER_USAGE,
     RESULT_FIELDS,
+    SAVING,
+    SAVING_FIELDS,
     TOKEN_FIELDS,
     TOOL_KINDS,
+    VARIANT_ATTRIBUTE,
     Event,
     EventType,
     Exposure,
     Reporter,
+    SavingScope,
     SessionClaim,
     ToolKind,
-    tier_of,
 )
 from abplatform.text import (
     EXPOSURE_CONTEXT,
-    MAX_ATTRIBUTES,
-    MAX_TEXT_LENGTH,
-    clean_text,
     safe_id,
-    scalar_text,
 )
 
-MAX_TOKENS = 10**12
 MAX_CREDITS = 10**9
 MAX_VALUE = 10**12
 MAX_DURATION_MS = 30 * 24 * 3_600_000
@@ -53,112 +59,55 @@ MAX_CLOCK_LEAD = clock.DAY
 EARLIEST_TIME = clock.to_instant(date(2000, 1, 1))
 
 
-def _required_text(value: object) -> str:
-    if not (text := clean_text(value)):
-        raise InputError("is empty")
-    return text
-
-
-def _optional_text(value: object) -> str | None:
-    return None if value is None else clean_text(value) or None
-
-
-def _token_count(value: object) -> int | None:
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    if value is not None and (type(value) is not int or not 0 <= value <= MAX_TOKENS):
-        raise InputError(f"must be a whole number from 0 to {MAX_TOKENS:,}")
-    return value
-
-
-def encode_attributes(attributes: object) -> str | None:
-    if attributes is None:
-        return None
-    if not isinstance(attributes, dict):
-        raise InputError("must be an object")
-    if len(attributes) > MAX_ATTRIBUTES:
-        raise InputError(f"has more than {MAX_ATTRIBUTES} entries")
-    texts = {}
-    for name, value in attributes.items():
-        if value is None:
-            continue
-        if (text := scalar_text(value)) is None:
-            raise InputError(f"{quote(name)} must be text, a finite number or a boolean: nothing nests here")
-        texts[_required_text(name)] = clean_text(text)
-    return json.dumps(texts, ensure_ascii=False, sort_keys=True) if texts else None
-
-
-def _service_tier(value: object) -> str | None:
-    return tier_of(_optional_text(value))
-
-
-def _other_usage(amounts: object) -> str | None:
-    if amounts is None:
-        return None
-    if not isinstance(amounts, dict) or len(amounts) > MAX_OTHER_USAGE:
-        raise InputError(f"must be an object of at most {MAX_OTHER_USAGE} names, each with an amount")
-    for name, amount in amounts.items():
-        if amount is not None and (type(amount) not in (int, float) or not 0 <= amount <= MAX_TOKENS):
-            raise InputError(f"{quote(name)} must be a number from 0 to {MAX_TOKENS:,}")
-    used = {_required_text(name): n if n % 1 else int(n) for name, n in amounts.items() if n}
-    return json.dumps(used, ensure_ascii=False, sort_keys=True) if used else None
-
-
-# What needs no cleaning is checked without a call into Python. All else goes on to the validator.
-PLAIN_TEXT = r"^[!-~]+$"
-_PLAIN = "plain"
-_PlainText = Annotated[str, Field(strict=True, max_length=MAX_TEXT_LENGTH, pattern=PLAIN_TEXT), Tag(_PLAIN)]
-_PlainCount = Annotated[int, Field(strict=True, ge=0, le=MAX_TOKENS), Tag(_PLAIN)]
-_IN_ORDER = Field(union_mode="left_to_right")
-_Id = Annotated[_PlainText | Annotated[str, PlainValidator(_required_text)], _IN_ORDER]
-_Text = Annotated[_PlainText | Annotated[str | None, PlainValidator(_optional_text)], _IN_ORDER]
-_Tokens = Annotated[_PlainCount | Annotated[int | None, PlainValidator(_token_count)], _IN_ORDER]
-
-
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 class _SentEvent(TypedDict, total=False):
-    id: Required[_Id]
+    id: Required[Id]
     type: Required[EventType]
     time: Required[AwareDatetime]
-    user: Required[_Id]
-    session: _Text
-    task: _Text
-    thread: _Text
-    surface: _Text
-    client: _Text
-    client_version: _Text
-    provider: _Text
-    model: _Text
-    name: _Text
+    user: Required[Id]
+    session: Text
+    task: Text
+    thread: Text
+    surface: Text
+    client: Text
+    client_version: Text
+    provider: Text
+    model: Text
+    name: Text
     kind: ToolKind | None
     ok: bool | None
     duration_ms: Annotated[float, Field(strict=True, ge=0, le=MAX_DURATION_MS)] | None
     value: Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)] | None
-    input_tokens: _Tokens
-    cache_read_tokens: _Tokens
-    cache_write_tokens: _Tokens
-    cache_write_1h_tokens: _Tokens
-    output_tokens: _Tokens
-    service_tier: Annotated[str | None, PlainValidator(_service_tier)]
-    web_searches: _Tokens
-    other_usage: Annotated[str | None, PlainValidator(_other_usage)]
-    result_chars: _Tokens
-    result_tokens: _Tokens
+    input_tokens: Tokens
+    cache_read_tokens: Tokens
+    cache_write_tokens: Tokens
+    cache_write_1h_tokens: Tokens
+    output_tokens: Tokens
+    service_tier: Annotated[str | None, PlainValidator(service_tier)]
+    web_searches: Tokens
+    other_usage: Annotated[str | None, PlainValidator(other_usage)]
+    result_chars: Tokens
+    result_tokens: Tokens
     reporter: Reporter | None
     credits: Annotated[float, Field(strict=True, ge=0, le=MAX_CREDITS)] | None
     attributes: Annotated[str | None, PlainValidator(encode_attributes)]
-    experiment: _Text
+    experiment: Text
     run: Annotated[int, Field(ge=1, le=MAX_RUN)] | None
-    variant: _Text
-    day: _Text
+    variant: Text
+    day: Text
     user_is_pseudonym: bool | None
+    tokens: Tokens
+    scope: SavingScope | None
+    applied: bool | None
 
 
 EVENT_FIELDS = tuple(_SentEvent.__annotations__)
 _ONLY_ON = dict.fromkeys(("experiment", "run", "variant", "day", "user_is_pseudonym"), "exposure")
 _ONLY_ON |= dict.fromkeys((*TOKEN_FIELDS, *BILLING_FIELDS, "credits"), "model_call")
 _ONLY_ON |= dict.fromkeys(RESULT_FIELDS, "tool_call")
+_ONLY_ON |= dict.fromkeys(("tokens", "scope", "applied"), SAVING)
 _MISPLACED = {kind: frozenset(name for name in _ONLY_ON if _ONLY_ON[name] != kind) for kind in EVENT_TYPES}
+_MISPLACED[SAVING] -= {"experiment", "variant", "output_tokens"}
 _validate = TypeAdapter(_SentEvent).validator.validate_python
 
 
@@ -183,6 +132,8 @@ def parse_event(sent: object, *, now: int) -> Event | Exposure:
 
     if kind == "exposure":
         return _exposure(fields)
+    if kind == SAVING:
+        return _saving(fields)
     if kind == "signal":
         _require(fields, "name")
         if fields.get("value") is None:
@@ -200,7 +151,7 @@ def parse_claims(sent: dict[str, Any], *, now: int) -> list[SessionClaim]:
     if not isinstance(event, Event) or event.session is None:
         raise InputError("session: is required for the type session")
     try:
-        launch = _optional_text(sent.get("launch"))
+        launch = optional_text(sent.get("launch"))
     except InputError as error:
         raise InputError(f"launch: {error}") from None
     offset = sent.get("clock_offset_ms") or 0
@@ -224,7 +175,7 @@ def _checked_fields(sent: dict[Any, Any]) -> dict[str, Any]:
     try:
         fields: dict[str, Any] = _validate(sent)
     except ValidationError as error:
-        problems = [problem for problem in error.errors() if problem["loc"][1:] != (_PLAIN,)]
+        problems = [problem for problem in error.errors() if problem["loc"][1:] != (PLAIN,)]
         raise InputError("; ".join(map(_explain, problems[:3]))) from None
     for name in ("credits", "value", "duration_ms"):
         if (number := fields.get(name)) and -SMALLEST_NUMBER < number < SMALLEST_NUMBER:
@@ -250,6 +201,21 @@ def _exposure(fields: dict[str, Any]) -> Exposure:
         fields["time"],
         exposure_attributes(fields.get("attributes"), fields),
     )
+
+
+def _saving(fields: dict[str, Any]) -> Event:
+    for name in (*SAVING_FIELDS.values(), "reporter"):
+        if fields.get(name) is not None:
+            raise InputError(f"{name}: does not belong on a saving, which has {', '.join(SAVING_FIELDS)}")
+    for name in (*SAVING_FIELDS, "session"):
+        _require(fields, name)
+    if fields.get("output_tokens") and fields["scope"] != "one_call":
+        raise InputError("output_tokens: belongs only on a saving with the scope one_call")
+    if variant := fields.pop("variant", None):
+        kept = json.loads(fields.get("attributes") or "{}") | {VARIANT_ATTRIBUTE: variant}
+        fields["attributes"] = json.dumps(kept, ensure_ascii=False, sort_keys=True)
+    stored = {column: fields.pop(name) for name, column in SAVING_FIELDS.items()}
+    return Event(**fields | stored | {"value": float(stored["value"])})
 
 
 def _require(fields: dict[str, Any], name: str) -> None:

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple, get_args
 from abplatform import clock
 from abplatform.errors import InputError
 
-EventType = Literal["model_call", "tool_call", "task", "signal", "exposure"]
+EventType = Literal["model_call", "tool_call", "task", "signal", "exposure", "saving"]
+SavingScope = Literal["every_call", "from_here", "one_call"]
 ToolKind = Literal["read", "edit", "shell", "search", "subagent"]
 Reporter = Literal["transcript", "gateway"]  # of usage that the agent may also report itself
 AGENT_ITSELF = "agent"  # stands for no reporter, in a row that several have reported
@@ -19,6 +20,15 @@ REPORTERS = (AGENT_ITSELF, GATEWAY, TRANSCRIPT)  # the one that is believed most
 NO_USER = ""
 EVENT_TYPES: tuple[str, ...] = get_args(EventType)
 TOOL_KINDS: tuple[str, ...] = get_args(ToolKind)
+SAVING = "saving"  # tokens that a variant removes. It is neither usage nor activity
+# The columns that hold its fields.
+SAVING_FIELDS = {
+    "experiment": "name",
+    "tokens": "value",
+    "scope": "kind",
+    "applied": "ok",
+}
+VARIANT_ATTRIBUTE = "variant"  # of a stored saving
 # A signal of this name says whether a task succeeded, where the task itself could not.
 OUTCOME_SIGNAL = "task_success"
 ACTED_PREFIX = "acted."

@@ -85,6 +85,11 @@ def exposure(user, variant, hours=0, **fields):
     return event("exposure", user, hours, **{"experiment": "test", "variant": variant} | fields)
 
 
+def saving(user="u", hours=1, **fields):
+    usual = {"experiment": "test", "session": "s", "tokens": 1000, "scope": "from_here", "applied": False}
+    return event("saving", user, hours, **usual | fields)
+
+
 def experiment_text(**keys):
     usual = {"start": "2025-09-01", "variants": "[control, new]", "primary": "credits_per_user_day"}
     return "".join(f"{key}: {value}\n" for key, value in (usual | keys).items() if value is not None)

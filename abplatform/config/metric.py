@@ -34,7 +34,7 @@ FILTERED_FIELDS = (
 ATTRIBUTE_PREFIX = "attributes."
 LONGEST_WAIT = 90 * clock.DAY  # and so how far back a signal looks for its task
 _CLOSED_FIELDS = {
-    "type": [name for name in EVENT_TYPES if name != "exposure"],
+    "type": [name for name in EVENT_TYPES if name not in ("exposure", "saving")],
     "kind": list(TOOL_KINDS),
     "ok": ["true", "false"],
     "outcome": ["true", "false"],

@@ -21,6 +21,8 @@ from abplatform.text import EXPOSURE_CONTEXT, scalar_text
 if TYPE_CHECKING:
     from typing import ParamSpec
 
+    from abplatform.events import SavingScope
+
     Parameters = ParamSpec("Parameters")
 
 Part = TypeVar("Part")
@@ -124,6 +126,14 @@ class Session:
         self._add("signal", {"name": name, "value": value, **fields})
 
     @never_raises
+    def saving(
+        self, experiment: str, tokens: int, *, scope: SavingScope, applied: bool, **fields: Any
+    ) -> None:
+        """Tokens that a variant removes from the next call, or would if not `applied`."""
+        saving = {"experiment": experiment, "tokens": tokens, "scope": scope, "applied": applied}
+        self._add("saving", saving | fields)
+
+    @never_raises
     def task_done(self, **fields: Any) -> None:
         self._add("task", fields)
 
@@ -154,8 +164,12 @@ class Session:
             _blocks.set(outer)
 
     def _add(self, kind: str, fields: dict[str, Any]) -> None:
-        self._is_used = self._is_used or kind != "signal"
-        is_late = not self._is_used and (fields.get("task"), fields.get("time")) != (None, None)
+        self._is_used = self._is_used or kind not in ("signal", "saving")
+        is_late = (
+            kind == "signal"
+            and not self._is_used
+            and (fields.get("task"), fields.get("time")) != (None, None)
+        )
         event = dict(self._given if is_late else self._context)
         for owner, inherited in _blocks.get():
             if owner is self or (owner.id, owner.user) == (self.id, self.user):

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from abplatform.config.run import Run, run_of
 from abplatform.days import day_in
-from abplatform.events import Exposure
+from abplatform.events import SAVING, Exposure
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import is_among
 from abplatform.store.db.schema.events import events
@@ -31,7 +31,9 @@ def on_first_days(
         return kept
     with database.read() as connection:
         among = is_among(connection, events.c.user, sorted({exposure.user for exposure, _, _ in moving}))
-        query = select(events.c.user, events.c.session, func.min(events.c.time)).where(among)
+        query = select(events.c.user, events.c.session, func.min(events.c.time)).where(
+            among, events.c.type != SAVING
+        )
         rows = connection.execute(query.group_by(events.c.user, events.c.session))
         began_at = {(user, session): time for user, session, time in rows}
     firsts: dict[tuple[object, ...], Exposure] = {}

@@ -83,6 +83,7 @@ def _changes(connection: Connection, run: Run, since: int, prices: str) -> list[
 
     until = run.cutoff() or max(stop.at for stop in run.stops.values())
     of_its_users = events.c.user.in_(select(exposures.c.user).where(of_run(exposures)))
+    of_its_users &= events.c.type != "saving"
     removed = select(removals.c.what).where(removals.c.at >= since).distinct()
     entries = [entry for entry in history.entries(connection, run) if entry.at >= since]
     return [

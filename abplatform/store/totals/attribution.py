@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abplatform.events import OUTCOME_SIGNAL
+from abplatform.events import OUTCOME_SIGNAL, SAVING
 from abplatform.store.totals.event_columns import Coded, EventColumns, Floats, Ints, Mask, grouped
 from abplatform.store.totals.lost_calls import lost_call_marks
 from abplatform.store.totals.measures import Where
@@ -23,15 +23,15 @@ def anchors(events: EventColumns) -> Anchors:
     is_signal, is_task, time = events.is_a("signal"), events.is_a("task"), events.number("time")
     session, task = events.text("session"), events.text("task")
     has_session, has_task = ~session.among([None]), ~task.among([None])
-    is_outcome = events.matches("name", (OUTCOME_SIGNAL,))
+    is_outcome, is_work = events.matches("name", (OUTCOME_SIGNAL,)), ~is_signal & ~events.is_a(SAVING)
     row, is_open = np.arange(len(events.day)), is_signal & (has_session | has_task)
     is_doubtful = is_open.copy()
     for asking, candidates, names, is_final in (
         (has_task & has_session, is_task, (session, task), has_task),
-        (has_task & has_session, ~is_signal, (session, task), ~is_outcome),
+        (has_task & has_session, is_work, (session, task), ~is_outcome),
         (has_task, is_task, (task,), ~has_session),
-        (has_task, ~is_signal, (task,), ~has_session & ~is_outcome),
-        (has_session, ~is_signal, (session,), ~has_task),
+        (has_task, is_work, (task,), ~has_session & ~is_outcome),
+        (has_session, is_work, (session,), ~has_task),
         (has_task, is_signal, (task,), ~has_task),  # a task that only signals name began with the first
     ):
         if len(asked := np.flatnonzero(is_open & asking)):
@@ -46,6 +46,8 @@ def attributed(events: EventColumns, *, excluded: Where = (), split_by: str = ""
     """As rollups count them. The number `is_excluded` marks what matches `excluded`, and its signals."""
     if "moved" in events.numbers:
         events = events.only(events.numbers["moved"] != MOVED_OUT)
+    if (is_saving := events.is_a(SAVING)).any():
+        events = events.only(~is_saving)
     events = with_true_tasks(events)
     numbers, texts = events.numbers | lost_call_marks(events), dict(events.texts)
     anchor = anchors(events).row

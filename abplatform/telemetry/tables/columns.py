@@ -17,7 +17,7 @@ from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run, run_of
 from abplatform.errors import InputError
 from abplatform.event_checks import EARLIEST_TIME, MAX_CLOCK_LEAD, exposure_attributes
-from abplatform.events import Event, Exposure
+from abplatform.events import SAVING, Event, Exposure
 from abplatform.telemetry.tables.arrays import (
     Column,
     Mask,
@@ -28,7 +28,7 @@ from abplatform.telemetry.tables.arrays import (
     where,
 )
 from abplatform.telemetry.tables.fields import FieldReader, time_reader
-from abplatform.telemetry.tables.layout import NUMBER_FIELDS, Layout
+from abplatform.telemetry.tables.layout import NUMBER_FIELDS, SAVING_COLUMNS, Layout
 from abplatform.telemetry.tables.rows import TOTALS_LABEL, Destination, RowEvents, RowReader
 from abplatform.telemetry.tables.sources import Batch, FileError
 from abplatform.text import EXPOSURE_CONTEXT
@@ -97,7 +97,9 @@ class ColumnReader:
 
     def _example(self, cells: Sequence[Any]) -> RowEvents | None:
         with suppress(InputError):
-            return self._reader.read(cells)
+            read = self._reader.read(cells)
+            # A saving's fields are not copied, but stored in other columns.
+            return None if any(event and event.type == SAVING for event in read.events) else read
         return None
 
     def _own_fields(self, batch: Batch, fields: FieldReader) -> tuple[Copied, list[Column]]:
@@ -117,7 +119,8 @@ class ColumnReader:
                 instants, grains = fields.times(parts, self._read_time)
                 own[name] = pa.array(instants)
                 shape += [grains, np.searchsorted(self._turning_points, instants, side="right")]
-            elif not name.startswith(ATTRIBUTE_PREFIX):  # a signal's id is made from the row's as it stands
+            elif not name.startswith(ATTRIBUTE_PREFIX) and name not in SAVING_COLUMNS:
+                # A signal's id is made from the row's as it stands.
                 own[name] = fields.text(
                     name, parts[0], must_be_plain=name == "id" and bool(self._layout.signals)
                 )

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.errors import InputError
-from abplatform.event_checks import PLAIN_TEXT, check_field
+from abplatform.event_checks import check_field
+from abplatform.event_fields import PLAIN_TEXT
 from abplatform.events import RESULT_FIELDS, TOKEN_FIELDS, Grain
 from abplatform.telemetry.tables.arrays import Column, Mask, Places, grouped, taken, values, where
 from abplatform.telemetry.tables.cells import BLANKS, DOLLARS, NUMBERS, ROUND_THOUSANDS

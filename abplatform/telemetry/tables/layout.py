@@ -22,6 +22,7 @@ CREDITS_PER_REQUEST = 4.0
 DERIVED_SUFFIX = " (as {})"  # of the name of a column that an export's declaration adds for a field
 COUNT_FIELDS = (*TOKEN_FIELDS, "fresh_input_tokens")
 NUMBER_FIELDS = (*COUNT_FIELDS, *RESULT_FIELDS, "web_searches", "credits", "duration_ms", "value")
+SAVING_COLUMNS = ("tokens", "scope", "applied")
 FIELDS = (
     *(
         name
@@ -129,6 +130,8 @@ def lay_out(table: Table, options: ImportOptions) -> Layout:
         for name, position in _recognised(table, settled).items()
         if position not in taken or name not in NUMBER_FIELDS
     }
+    if not {*fields, *options.constants} >= {"type", "tokens", "scope"}:  # or they are some other tokens
+        fields = {name: at for name, at in fields.items() if name not in SAVING_COLUMNS or name in settled}
     if "fresh_input_tokens" in fields and "input_tokens" in fields:
         if "fresh_input_tokens" in settled and "input_tokens" in settled:
             raise InputError("Map input_tokens or fresh_input_tokens, not both.")

@@ -12,11 +12,12 @@ from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run, place_exposure, run_of
 from abplatform.errors import InputError, quote
 from abplatform.event_checks import CacheExceedsInputError, parse_event
-from abplatform.events import Event, Exposure, Grain
+from abplatform.events import SAVING, Event, Exposure, Grain
 from abplatform.telemetry.tables.cells import ID_FIELDS, CellReader, boolean, check_id, is_blank
 from abplatform.telemetry.tables.layout import (
     COUNT_FIELDS,
     NUMBER_FIELDS,
+    SAVING_COLUMNS,
     ImportOptions,
     Layout,
     listed_columns,
@@ -126,7 +127,7 @@ class RowReader:
             self._own_event(fields),
             *(self._signal(name, cells, context) for name in self._layout.signals),
         ]
-        if (run := self._to.enrol_in) and fields.get("type") != "exposure":
+        if (run := self._to.enrol_in) and fields.get("type") not in ("exposure", SAVING):
             sent.append(self._enrolment(run, fields, context))
         elif not sent[0] and not self._layout.signals:
             raise InputError("has no credits, tokens or type")
@@ -150,7 +151,9 @@ class RowReader:
         given = {name: [cells[n] for n in positions] for name, positions in self._layout.fields.items()}
         given |= {name: [text] for name, text in self._layout.constants.items()}
         fields: SentEvent = {"id": NO_ID}
-        for name, parts in given.items():
+        for name, parts in sorted(given.items(), key=lambda field: field[0] in SAVING_COLUMNS):
+            if name in SAVING_COLUMNS and fields.get("type") != SAVING:
+                break
             try:
                 value = self.value(name, parts)
             except FileError:
@@ -190,16 +193,18 @@ class RowReader:
             rate = self._layout.credits_per_unit if name == "credits" else 1
             return sum(numbers) * rate if numbers else None
         cell = parts[0]
-        if name == "ok" and not is_blank(cell):
+        if name == "tokens":
+            return self.cells.count(cell)
+        if name in ("ok", "applied") and not is_blank(cell):
             if (ok := boolean(cell)) is None:
                 raise InputError(f"{quote(cell)} is neither true nor false")
             return ok
-        if cell is None or cell == "" or name == "ok" or str(cell).lower() in NULL_WORDS:
+        if cell is None or cell == "" or name in ("ok", "applied") or str(cell).lower() in NULL_WORDS:
             return None
         if name in ID_FIELDS:
             check_id(cell)
         text = scalar_text(cell) or (cell if isinstance(cell, list | bytes | float) else str(cell))
-        return text.lower() if name in ("type", "kind") and isinstance(text, str) else text
+        return text.lower() if name in ("type", "kind", "scope") and isinstance(text, str) else text
 
     def number(self, name: str, cell: object) -> float | None:
         if name == "value" and (flag := boolean(cell)) is not None:
@@ -217,10 +222,11 @@ class RowReader:
             kind = "signal"
         if kind is None:
             return None
-        unused: tuple[str, ...] = () if kind == "exposure" else ("experiment", "run", "variant")
+        unused: tuple[str, ...] = () if kind in ("exposure", SAVING) else ("experiment", "variant")
+        unused += () if kind == "exposure" else ("run",)
         unused += ("name", "kind", "value") if kind in ("model_call", "exposure") else ()
         event = {name: value for name, value in fields.items() if name not in unused} | {"type": kind}
-        if kind == "exposure" and (run := self._to.enrol_in):
+        if kind in ("exposure", SAVING) and (run := self._to.enrol_in):
             event.setdefault("experiment", run.key)
         return event
 
