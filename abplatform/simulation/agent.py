@@ -1,4 +1,7 @@
-"""The events of one simulated session, under a harness that a variant may have changed."""
+"""One simulated session in a few events, under a harness that a variant may have changed.
+
+Calibration and planning rest on its spreads. The demo's sessions come from `conversation`.
+"""
 
 import json
 import math
@@ -13,7 +16,7 @@ LARGE_MODEL = "simulated-large"
 SMALL_MODEL = "simulated-small"
 PRICES_PER_MILLION = {
     LARGE_MODEL: {"input": 3, "cache_read": 0.3, "cache_write": 3.75, "output": 15},
-    SMALL_MODEL: {"input": 1.5, "cache_read": 0.15, "cache_write": 1.875, "output": 7.5},
+    SMALL_MODEL: {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 5},
 }
 PRICE_FILE = json.dumps(PRICES_PER_MILLION)
 TOKENS_PER_SIZE = 140_000

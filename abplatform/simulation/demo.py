@@ -1,8 +1,8 @@
-"""The demo's story: the example experiments on a simulated team, four finished and one under way."""
+"""The demo's story: the example experiments on a simulated team, four finished, one under way and a draft."""
 
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -10,9 +10,18 @@ from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.config.starter import example_text
 from abplatform.errors import InputError
-from abplatform.simulation.agent import LARGE_MODEL, PRICE_FILE, SMALL_MODEL, Harness
+from abplatform.simulation.agent import LARGE_MODEL, PRICE_FILE, SMALL_MODEL, SentEvent
+from abplatform.simulation.conversation import (
+    BATCH,
+    COMPRESS,
+    FEWER_TOOLS,
+    MODEL,
+    NUMBERS,
+    PROMPT,
+    conversation_events,
+)
 from abplatform.simulation.team import Session, Team
-from abplatform.simulation.traffic import Truth, traffic
+from abplatform.simulation.traffic import served
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.events.ingest import ingest
@@ -21,22 +30,25 @@ from abplatform.store.runs.apply import apply
 from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.totals.refresh import refresh
 
-USERS = 1500
+USERS = 200
 HISTORY_DAYS, FINISHED_DAYS, LIVE_DAYS = 7, 14, 5
-LIVE = "compress-output"
-LIVE_SESSIONS_PER_SECOND = 10
+LIVE = COMPRESS
+LIVE_SESSIONS_PER_SECOND = 8
 BATCH_EVENTS = 5000
+FINISHED = (MODEL, NUMBERS, BATCH, PROMPT)
+DRAFT = """\
+# A draft: everybody gets the control, and the harness reports what the variant would remove.
+hypothesis: Leaving out the MCP tools that nobody calls cuts cost and does no harm.
+owner: developer-tools
+unit: day
 
-TRUTH: Truth = {
-    "cheaper-model": {"small-model": Harness(large_model_share=0, calls_per_task=1.1)},
-    "view-line-numbers": {"no-numbers": Harness(tokens_per_call=0.96)},
-    "batch-background-results": {"batched": Harness(calls_per_task=0.9, seconds_per_task=0.95)},
-    "short-subagent-prompt": {"short": Harness(tokens_per_call=0.97, parallel_subagents=0.5)},
-    LIVE: {
-        "selective": Harness(tokens_per_call=0.94),
-        "over-eager": Harness(tokens_per_call=0.85, calls_per_task=2.2, seconds_per_task=1.35, reruns=5),
-    },
-}
+variants:
+  control: {value: all}
+  fewer: {value: used}
+
+primary: credits_per_user_day
+goal: no_harm
+"""
 
 
 def with_simulated_models(example: str) -> str:
@@ -54,7 +66,8 @@ class Demo:
         with self._database.write() as connection:
             shared_settings.write(connection, "simulated", "yes")
         files = {"metrics.yaml": example_text("metrics.yaml"), "prices.yaml": PRICE_FILE}
-        for key in TRUTH:
+        files[f"{FEWER_TOOLS}.yaml"] = DRAFT
+        for key in (*FINISHED, LIVE):
             days = (
                 {"start": self._live_from} if key == LIVE else {"start": HISTORY_DAYS, "end": self._live_from}
             )
@@ -62,6 +75,7 @@ class Demo:
                 f"{name}: {clock.to_datetime(self._midnight(day)).date()}\n" for name, day in days.items()
             )
             files[f"{key}.yaml"] = with_simulated_models(example_text(f"{key}.yaml")) + dates
+        files[f"{PROMPT}.yaml"] = files[f"{PROMPT}.yaml"].replace("value: half", "value: half-careless")
         for name, text in files.items():
             (self._directory / name).write_text(text, encoding="utf-8")
         if errors := apply(self._database, self._directory, actor="demo", now=clock.now()).errors:
@@ -89,7 +103,14 @@ class Demo:
             return latest_runs(connection)
 
     def _send(self, sessions: Iterable[Session]) -> None:
-        events = traffic(sessions, list(self._runs().values()), TRUTH)
+        events = self._events(sessions)
         while batch := list(islice(events, BATCH_EVENTS)):
             if rejected := ingest(self._database, batch, now=clock.now()):
                 raise rejected[0].error
+
+    def _events(self, sessions: Iterable[Session]) -> Iterator[SentEvent]:
+        first, live = self._midnight(HISTORY_DAYS), self._midnight(self._live_from)
+        for session, variants, exposures in served(sessions, list(self._runs().values())):
+            running = (LIVE,) if session.starts_at >= live else FINISHED if session.starts_at >= first else ()
+            yield from exposures
+            yield from conversation_events(session, variants, (*running, FEWER_TOOLS))
