@@ -1,4 +1,4 @@
-"""A SIMULATED model: it follows scripts for the tasks in tasks.yaml, and bills by the size of each request.
+"""A SIMULATED model: it follows scripts for the tasks in tasks.yaml, and bills with a prefix cache.
 
 It shows that the harness and the measuring work. It says nothing about what a real model would save.
 """
@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Generator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from billing import Biller
 from model import Message
 
-BYTES_PER_TOKEN = 4
-DOLLARS_PER_TOKEN = {"prompt_tokens": 3e-6, "completion_tokens": 15e-6}
+BILLER = Biller()
 # Without such words in the sub-agent tool's description, the model starts one sub-agent at a time.
 TOGETHER = re.compile("together|in parallel|side by side|concurrently|at once", re.IGNORECASE)
 # A script yields tool calls, or words, and is sent all that the harness said in answer.
@@ -39,6 +39,14 @@ def read_and_note(request: Message) -> Script:
     source = yield [call("view", path="stock.py")]
     yield [call("edit", path="NOTES.md", old="", new="\n".join(re.findall(r"def (\w+)", source)))]
     yield "The functions are listed in NOTES.md."
+
+
+def count_functions(request: Message) -> Script:
+    found = yield [call("search", pattern="def [a-z_]+")]
+    if "lines left out]" in found:
+        found = yield [call("view", path=re.findall(r"View (\S+) for", found)[-1])]
+    yield [call("edit", path="COUNT.md", old="", new=f"{found.count('def ')} functions")]
+    yield "The count is in COUNT.md."
 
 
 def two_jobs(request: Message) -> Script:
@@ -73,6 +81,7 @@ def review(request: Message) -> Script:
 SCRIPTS: dict[str, Callable[[Message], Script]] = {
     "tests fail": fix_the_bug,
     "List the functions": read_and_note,
+    "Count the functions": count_functions,
     "in the background": two_jobs,
     "sub-agent": two_reviews,
     "Review": review,
@@ -80,7 +89,7 @@ SCRIPTS: dict[str, Callable[[Message], Script]] = {
 
 
 def next_message(request: Message) -> Message:
-    """Replays the script against the conversation so far, so the server keeps nothing."""
+    """Replays the script against the conversation so far, so the server keeps no state of it."""
     prompt, *later = request["messages"][1:]
     play = next((play for words, play in SCRIPTS.items() if words in prompt["content"]), None)
     if play is None:
@@ -103,17 +112,9 @@ def next_message(request: Message) -> Message:
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        message = next_message(json.loads(body))
-        tokens = {
-            "prompt_tokens": len(body) // BYTES_PER_TOKEN,
-            "completion_tokens": len(json.dumps(message)) // BYTES_PER_TOKEN,
-        }
-        usage = {
-            **tokens,
-            "total_tokens": sum(tokens.values()),
-            "cost": sum(count * DOLLARS_PER_TOKEN[kind] for kind, count in tokens.items()),
-        }
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        message = next_message(request)
+        usage = BILLER.usage(self.headers.get("X-Session-Id", ""), request, message)
         choice = {
             "index": 0,
             "message": message,

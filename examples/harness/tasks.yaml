@@ -18,6 +18,11 @@ tasks:
     expect:
       model_calls: {at_most: 3}
 
+  count-functions:
+    prompt: Count the functions in this folder, and write the number to COUNT.md.
+    folder: .
+    check: test -s COUNT.md
+
   two-jobs:
     prompt: Run two jobs in the background. One counts the lines of stock.py into size.txt, and one writes the date to built.txt.
     folder: project

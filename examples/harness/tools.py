@@ -5,34 +5,46 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from background import Jobs
+from background import Jobs, Show
 from compression import compress_everything, compress_selectively
+from threads import Thread, tokens_in
 
-from abplatform.client.sdk.session import Session
+from abplatform.agents.transcripts.commands import describe
 
 COMMAND_SECONDS = 300
 MAX_OUTPUT_CHARACTERS = 200_000
+COMPRESSING_VARIANTS = {"selective": "selective", "everything": "over-eager"}  # by the flag's value
 RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
 
 
 class Tools:
-    def __init__(self, folder: Path, saved_output: Path, session: Session) -> None:
-        self._folder, self._saved_output, self._session = folder.resolve(), saved_output.resolve(), session
+    def __init__(self, folder: Path, saved_output: Path, thread: Thread) -> None:
+        self._folder, self._saved_output, self._thread = folder.resolve(), saved_output.resolve(), thread
         self._since_the_last_edit: set[tuple[object, ...]] = set()
         self._last_search = ("", Path())
-        self.jobs = Jobs(session)
+        self._attributes: dict[str, object] = {}
+        self.jobs = Jobs(thread)
         for name in RECOVERIES:
-            session.signal(name, 0)  # a true zero, where silence would mean "not measured"
+            thread.signal(name, 0)  # a true zero, where silence would mean "not measured"
+
+    def take_attributes(self) -> dict[str, object]:
+        """What the last call was, for tracing the cost of its result."""
+        taken, self._attributes = self._attributes, {}
+        return taken
 
     def view(self, path: str, first: int = 1, last: int | None = None) -> str:
         file = (self._folder / path).resolve()
         if file.is_relative_to(self._saved_output):
-            self._session.signal("output_reopened")
+            self._thread.signal("output_reopened")
         else:
             self._note("exploration_repeated", self._inside(path), first, last)
         lines = list(enumerate(file.read_text(encoding="utf-8").splitlines(), 1))[max(first - 1, 0) : last]
-        numbered = self._session.flag("view-line-numbers", {"line_numbers": True})["line_numbers"]
-        return _capped("\n".join(f"{number:6}\t{line}" if numbered else line for number, line in lines))
+        plain = _capped("\n".join(line for _, line in lines))
+        numbered = _capped("\n".join(f"{number:6}\t{line}" for number, line in lines))
+        is_plain = not self._thread.session.flag("view-line-numbers", {"line_numbers": True})["line_numbers"]
+        saved = tokens_in(numbered) - tokens_in(plain)
+        self._thread.saving("view-line-numbers", saved, "from_here", applied=is_plain)
+        return plain if is_plain else numbered
 
     def edit(self, path: str, old: str, new: str) -> str:
         file = self._inside(path)
@@ -46,21 +58,23 @@ class Tools:
 
     def shell(self, command: str, background: bool = False) -> str:
         self._note("command_rerun", command)
-        return self.jobs.start(lambda: self._run(command)) if background else self._run(command)
+        self._attributes["command"] = describe(command).category  # its class, never its text
+        return self.jobs.start(lambda: self._run(command)) if background else self._run(command)()
 
     def search(self, pattern: str, path: str = ".") -> str:
         (last_pattern, last_place), place = self._last_search, self._inside(path)
         is_within = last_pattern and last_pattern in pattern and place.is_relative_to(last_place)
         if is_within and self._last_search != (pattern, place):
-            self._session.signal("search_narrowed")
+            self._thread.signal("search_narrowed")
         self._note("exploration_repeated", place, pattern)
         self._last_search = (pattern, place)
-        return self._run(shlex.join(["grep", "-rnIE", "--exclude-dir=.git", "-e", pattern, "--", path]))
+        return self._run(shlex.join(["grep", "-rnIE", "--exclude-dir=.git", "-e", pattern, "--", path]))()
 
     def read_job(self, job: str) -> str:
+        self._attributes["background"] = True
         return self.jobs.read(job)
 
-    def _run(self, command: str) -> str:
+    def _run(self, command: str) -> Show:
         # The model's commands get neither key.
         environment = {
             n: v for n, v in os.environ.items() if not n.startswith(("OPENAI_", "ABPLATFORM_", "OTEL_"))
@@ -77,29 +91,39 @@ class Tools:
                 timeout=COMMAND_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            return f"[timed out after {COMMAND_SECONDS} s]"
-        output = self._shortened(command, done.stdout.decode(errors="replace"))
-        return f"{_capped(output)}\n[exit status {done.returncode}]"
+            return lambda: f"[timed out after {COMMAND_SECONDS} s]"
+        output = done.stdout.decode(errors="replace")
+        return lambda: f"{self._shortened(command, output)}\n[exit status {done.returncode}]"
 
     def _shortened(self, command: str, output: str) -> str:
-        shorter = {
+        whole, original = _capped(output), self._saved_output / f"{os.urandom(4).hex()}.txt"
+        tried = {
             "selective": compress_selectively(command, output),
             "everything": compress_everything(output),
         }
-        if all(text == output for text in shorter.values()):
-            return output
+        shorter = {
+            mode: f"{_capped(text)}\n[Shortened. View {original} for the original.]"
+            for mode, text in tried.items()
+            if text != output
+        }
+        if not shorter:
+            return whole
         # Every arm asks for the flag and logs the trigger here, so that all are compared from one moment.
-        mode = self._session.flag("compress-output", "off")
-        self._session.signal("compression_would_fire")
-        if (shown := shorter.get(mode, output)) == output:
-            return output
-        original = self._saved_output / f"{os.urandom(4).hex()}.txt"
-        original.write_text(output, encoding="utf-8")
-        return f"{shown}\n[Shortened. View {original} for the original.]"
+        chosen = self._thread.session.flag("compress-output", "off")
+        self._thread.signal("compression_would_fire")
+        for mode, text in shorter.items():
+            saved, variant = tokens_in(whole) - tokens_in(text), COMPRESSING_VARIANTS[mode]
+            self._thread.saving(
+                "compress-output", saved, "from_here", applied=mode == chosen, variant=variant
+            )
+        if chosen in shorter:
+            original.write_text(output, encoding="utf-8")
+        return shorter.get(chosen, whole)
 
     def _note(self, signal: str, *action: object) -> None:
         if action in self._since_the_last_edit:
-            self._session.signal(signal)
+            self._thread.signal(signal)
+            self._attributes["repeat"] = True
         self._since_the_last_edit.add(action)
 
     def _inside(self, path: str) -> Path:

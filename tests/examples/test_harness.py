@@ -11,12 +11,14 @@ import prompts
 import pytest
 import scripted_model
 from agent import solve
+from billing import Biller
 from compression import compress_selectively, kind_of, regroup, ungroup, without_noise
 from hypothesis import given
 from hypothesis import strategies as st
 from model import Model
 from openai.types.chat import ChatCompletion
 from support import ROOT
+from threads import Thread
 from tools import Tools
 
 from abplatform.client.sdk.session import Session
@@ -112,7 +114,7 @@ def recording(flags):
     session = Session(
         lambda key, user, default, **_: flags.get(key, default),
         events.append,
-        {"user": "u", "session": "s"},
+        {"user": "u", "session": None},
         {},
         lambda user, session: None,
     )
@@ -130,7 +132,7 @@ def work(model, tmp_path_factory):
         shutil.copytree(HARNESS / "project", folder, dirs_exist_ok=True)
         solve(prompt, folder, model, session)
         costs = [event["credits"] for event in events if event["type"] == "model_call"]
-        return SimpleNamespace(folder=folder, costs=costs, signals=signals(events))
+        return SimpleNamespace(folder=folder, costs=costs, signals=signals(events), events=events)
 
     return run
 
@@ -168,7 +170,7 @@ def test_sub_agents_start_in_turn_unless_their_description_says_otherwise(work, 
 
 def test_the_tools_stay_in_their_folder_and_signal_repeats(tmp_path):
     session, events = recording({})
-    tools = Tools(tmp_path / "work", tmp_path / "saved", session)
+    tools = Tools(tmp_path / "work", tmp_path / "saved", Thread(session, session.id))
     tools.edit("a.txt", "", "one two two")
     for path, old in (("../b.txt", ""), ("a.txt", "two"), ("a.txt", "")):
         with pytest.raises(ValueError, match=r"outside|must occur once"):
@@ -190,7 +192,19 @@ def test_the_scripted_model_answers_as_openai_does(model):
         httpx.post(f"{model.base_url}/chat/completions", content=json.dumps(request), trust_env=False).json()
     )
     assert answer.choices[0].message.tool_calls[0].function.name == "shell"
-    assert answer.usage.prompt_tokens == len(json.dumps(request)) // 4
+    assert answer.usage.prompt_tokens > answer.usage.prompt_tokens_details.cached_tokens == 0
+
+
+def test_the_scripted_model_reads_the_longest_prefix_that_its_session_has_sent():
+    biller = Biller()
+
+    def read(session, text):
+        usage = biller.usage(session, {"messages": [{"role": "user", "content": text}]}, {"content": ""})
+        return usage["prompt_tokens_details"]["cached_tokens"]
+
+    assert read("a", "x" * 400) == read("b", "x" * 400) == 0
+    frame = read("a", "y")
+    assert [read("a", text) - frame for text in ("x" * 200 + "y", "x" * 800, "x" * 801)] == [50, 100, 200]
 
 
 def test_under_bench_two_background_jobs_take_one_model_call_in_place_of_four(lab, cli, model):
@@ -219,4 +233,4 @@ def test_under_bench_two_background_jobs_take_one_model_call_in_place_of_four(la
         "control": (4, 1),
         "batched": (1, 1),
     }
-    assert json.loads(done.out)["variants"]["batched"]["metrics"]["cost_per_task"]["effect"] < -0.4
+    assert json.loads(done.out)["variants"]["batched"]["metrics"]["cost_per_task"]["effect"] < 0
