@@ -37,6 +37,8 @@ class Insertion:
         if is_sqlite:  # which is sent a column that holds one value only once for each statement
             self._constants = {n: c[0].as_py() for n, c in list(given.items())[1:] if _is_constant(c)}
         self._varying = [name for name in given if name not in self._constants]
+        if not given:
+            return
         if is_sqlite:
             self._statements = list(
                 _values(pa.table(given).select(self._varying), [*self._constants.values()])
@@ -45,6 +47,8 @@ class Insertion:
             self._binary = _binary_rows(table, given)
 
     def run(self, connection: Connection) -> None:
+        if not self._varying:  # there are no rows
+            return
         driver, errors = connection.connection.driver_connection, connection.dialect.loaded_dbapi
         try:
             if isinstance(driver, sqlite3.Connection):
