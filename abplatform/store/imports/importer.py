@@ -91,7 +91,10 @@ def import_table(
     counts = [Counts(replaced_events=taken.events)]
     with database.write(alone=True) as connection:
         if claim_users(connection, spool.users) != users:
-            raise InputError(f"{path}: one of its users first appeared while it was read. Run it again.")
+            raise InputError(
+                f"{path}: one of its users was first stored from another source during this import. "
+                "Run the import again."
+            )
         source = register(connection, path, this, replace=replace, now=now)._replace(other_tools=others)
         may_share = has_other_imports(connection, source)
         if reading.used_time_zone:

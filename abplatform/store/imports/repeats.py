@@ -105,5 +105,6 @@ def _refuse_reused_ids(path: Path, events: pa.Table, twins: Twins, *, twins_are:
             raise InputError(
                 f"{path}: the id {quote(event.id)} of {quote(event.user)} is at "
                 f"{clock.describe(event.time)} here, but {twins_are} at {clock.describe(twin.time)}. "
+                "Ids must be unique for each user. "
                 "Nothing was stored. If the column only numbers the rows, pass --map id= to ignore it."
             )

@@ -43,8 +43,8 @@ def ask_if_running_totals(reading: Reading, chunks: list[Chunk]) -> None:
     if rises:
         raise InputError(
             f"{reading.table.path}: {quote(names[field])} never falls within a session, so it may be what "
-            "the session has used so far. Nothing was stored. Pass --running-total if it is, or else "
-            "--no-running-total."
+            "the session has used so far. Nothing was stored. If it is, pass --running-total. If each row "
+            "is one call's usage, pass --no-running-total."
         )
 
 
@@ -83,8 +83,8 @@ def _steps(database: Database, path: Path, calls: pa.Table, *, replace: bool) ->
             call = calls.slice(known[falls[0]], 1).to_pylist()[0]
             raise InputError(
                 f"{path}: {name} falls from {previous[falls[0]]:g} to {call[name]:g} in the session "
-                f"{quote(call['session'])} at {clock.describe(call['time'])}, so it is no running total. "
-                "Nothing was stored."
+                f"{quote(call['session'])} at {clock.describe(call['time'])}, so it is not a running "
+                "total. Nothing was stored. If each row is one call's usage, pass --no-running-total instead."
             )
         steps = np.full(len(calls), np.nan)
         steps[known] = np.maximum(totals - previous, 0).round(9)
@@ -115,8 +115,9 @@ def _stored_before(database: Database, path: Path, calls: pa.Table, *, replace: 
         times = np.array([row[0] for row in rows])
         if not replace and (np.setdiff1d(own, times) < times.max()).any():
             raise InputError(
-                f"{path}: a later part of the session {quote(key[1])} was imported first, and counted "
-                "these rows' cost too. Nothing was stored. Join the files, and pass --replace."
+                f"{path}: a later part of the session {quote(key[1])} was imported first, and its total "
+                "already includes these rows. Nothing was stored. Join the two files into one, and import "
+                "that with --replace."
             )
         before[n] = np.nansum(np.array(rows, float)[times < own[0], 1:], axis=0)
     return before

@@ -84,11 +84,11 @@ class CellReader:
         mark = self.decimal_mark if "," in text or "." in text else "point"
         if mark is None:
             raise FileError(
-                f"{self._table.path}: {quote(cell)} could hold thousands or a fraction. "
-                "Pass --decimal point or --decimal comma."
+                f"{self._table.path}: the mark in {quote(cell)} could separate thousands or decimals. "
+                "Say which mark the file uses for decimals: pass --decimal point or --decimal comma."
             )
         if mark not in marks:
-            raise InputError(f"{quote(cell)} does not have the decimal {mark} of the file's other numbers")
+            raise InputError(f"{quote(cell)} does not fit the other numbers, which use a decimal {mark}")
         return float(text.replace(",", "") if mark == "point" else text.replace(".", "").replace(",", "."))
 
     def count(self, cell: Any) -> float | None:
@@ -96,8 +96,9 @@ class CellReader:
         is_in_doubt = self._table.separator not in (",", None) and not self._options.decimal_mark
         if is_in_doubt and ROUND_THOUSANDS.fullmatch(str(cell)) and self.decimal_mark == "point":
             raise FileError(
-                f"{self._table.path}: {quote(cell)} looks like thousands, but other numbers have a decimal "
-                "point. Take out the marks between thousands, or pass --decimal point."
+                f"{self._table.path}: the point in {quote(cell)} seems to separate thousands, but other "
+                "numbers use a decimal point. Remove the thousands separators, or pass --decimal point "
+                "if it is a decimal point too."
             )
         return self.number(cell)
 

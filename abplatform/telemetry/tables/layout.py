@@ -214,5 +214,6 @@ def _cost_unit(table: Table, positions: list[int] | None, unclear_unit: CostUnit
     if unclear_unit and not units:
         return unclear_unit
     raise FileError(
-        f"{table.path}: {quote(names)} does not say its unit. Pass --cost-unit usd, credits or requests."
+        f"{table.path}: the cost column {quote(names)} does not say its unit. "
+        "Pass --cost-unit usd, credits or requests."
     )

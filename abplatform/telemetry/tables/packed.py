@@ -34,7 +34,9 @@ def open_bytes(path: Path) -> Iterator[tuple[BinaryIO, Callable[[], float]]]:
         except OSError as error:
             if error.errno:  # of the disk, and not of the data
                 raise
-            raise FileError(f"{path}: not a whole gzip file ({error}).") from None
+            raise FileError(
+                f"{path}: is not a complete gzip file ({error}). Download or compress it again."
+            ) from None
 
 
 def unpacked(path: Path) -> Callable[[], BinaryIO]:

@@ -162,7 +162,7 @@ def read_table(
     if reading.bad_rows and not (options.skip_bad_rows and reading.rows):
         advice = "Fix the rows, or pass --skip-bad-rows." if reading.rows else "No row could be read."
         if any(": user: is required" in fault for fault in reading.faults):
-            advice += " To say whose the rows are, pass --map user=COLUMN, or --user NAME for all of them."
+            advice += " To name the user, pass --map user=COLUMN, or --user NAME for all of them."
         raise InputError(f"{reading.fault_report()}\nNothing was stored. {advice}")
     reading.refuse_if_empty()
     reading.used_time_zone = reader.used_time_zone

@@ -80,7 +80,8 @@ class RowReader:
         run = destination.enrol_in
         if run is None and not self.is_timed:
             raise FileError(
-                f"{table.path}: no column gives the time. Pass --map time=COLUMN, or --experiment."
+                f"{table.path}: no column gives the time. Pass --map time=COLUMN. "
+                "If there is none, pass --experiment KEY to place the rows at that experiment's start."
             )
         if run is not None and run.plan.unit is Unit.DAY and not self.is_timed:
             raise FileError(
@@ -111,7 +112,8 @@ class RowReader:
                 (self._table.columns[n] for n in self._layout.fields.get("input_tokens", ())), "COLUMN"
             )
             raise InputError(
-                f"{error}. If it leaves out cache, pass --map fresh_input_tokens={column}"
+                f"{error}. If the input count leaves out cached tokens, "
+                f"pass --map fresh_input_tokens={column}"
             ) from None
         except InputError:
             if not is_totals:

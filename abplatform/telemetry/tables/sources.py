@@ -94,7 +94,7 @@ def chosen_part(
     if len(rivals := [name for name, count in wanted.items() if count >= enough]) > 1:
         raise FileError(
             f"{path}: any of {', '.join(map(quote, rivals[:30]))} could hold the rows. "
-            "Pass --part NAME, and run the command again for each other one that counts."
+            "Choose one with --part NAME. If several have usage, import each in turn."
         )
     return rivals[0]
 

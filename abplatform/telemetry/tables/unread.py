@@ -114,8 +114,9 @@ class UnreadColumns:
             if "credits" in self._layout.fields and is_foreign.any():
                 place, cell = self._example(batch, n, is_foreign)
                 raise FileError(
-                    f"{place}: the cost is in {cell}, and credits are US cents. Convert it, or pass "
-                    f"--ignore {_typed(self._table.columns[n])} to count it as it is. Nothing was stored."
+                    f"{place}: the cost is in {cell}, but only US dollars are supported. Convert it, or "
+                    f"pass --ignore {_typed(self._table.columns[n])} to read the amounts without converting "
+                    "them. Nothing was stored."
                 )
 
     def _question(self, batch: Batch, found: list[tuple[int, Mask]]) -> FileError:
@@ -128,12 +129,13 @@ class UnreadColumns:
                 f"pass --map {_typed('credits=' + '+'.join([*read, name]))} and --cost-unit",
             )
         elif position in self._tokens:
-            what, answer = "usage", f"pass --map {_typed(f'FIELD={name}')} with its field (A+B adds columns)"
+            what = "usage"
+            answer = f"pass --map {_typed(f'FIELD={name}')}, where FIELD is a field such as output_tokens"
         else:
-            what, answer = "cost or tokens", "give its numbers columns of their own"
+            what, answer = "cost or tokens", "move its numbers into separate columns"
         others = ", ".join(quote(self._table.columns[n]) for n, _ in found[1:20])
         return FileError(
-            f"{place}: the column {quote(name)} is not read, but its {cell} looks like {what}. "
+            f"{place}: the column {quote(name)} is not read, but its value {cell} looks like {what}. "
             f"Does it count? If so, {answer}. If not, pass --ignore {_typed(name)}. "
             + f"The same goes for {others}. " * bool(others)
             + "Nothing was stored."

@@ -109,8 +109,8 @@ def test_a_sheet_of_dates_holds_daily_totals(lab):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "not a whole gzip file"),
-        ("a.xlsx.gz", gzip.compress(FILES["sheet.xlsx"])[:-12], "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "not a complete gzip file"),
+        ("a.xlsx.gz", gzip.compress(FILES["sheet.xlsx"])[:-12], "not a complete gzip file"),
         ("a.zip", b"PK", "Unpack it first"),
         ("a.json", b"", "is empty"),
         ("a.json", b'{"data": []}', "has no rows of data"),

@@ -87,7 +87,7 @@ def test_a_dump_of_api_events_imports_as_those_events(lab):
         ("user,time,credits\na,01/02/2025,1\n", ':2: "01/02/2025" could be day first or month first'),
         (
             "user,time,credits\na,13/02/2025,1\na,02/13/2025,1\n",
-            ':3: time: "02/13/2025" has its day and month in another order',
+            ':3: time: "02/13/2025" does not have the same order of day and month',
         ),
         ("user,time,credits\na,2025-09-01 10:00 CST,1\n", ':2: time: the zone name "CST"'),
         ("user,time,credits\na,2025-09-01 10:00 +25:00,1\n", "is not a date"),
@@ -96,11 +96,14 @@ def test_a_dump_of_api_events_imports_as_those_events(lab):
         ("user,time,credits\na,10:22,1\n", ':2: time: "10:22" is not a date'),
         ("user,time,credits\na,45901.5,1\n", ':2: time: "45901.5" is a spreadsheet'),
         ("user,time,credits\na,0001-01-01,1\n", ":2: time: the year 1 is out of range"),
-        ("user;time;credits\na;2025-09-01;1.234\n", ':2: "1.234" could hold thousands or a fraction'),
-        ('user,time,credits\na,2025-09-01,"1,234"\n', "could hold thousands or a fraction"),
+        (
+            "user;time;credits\na;2025-09-01;1.234\n",
+            ':2: the mark in "1.234" could separate thousands or decimals',
+        ),
+        ('user,time,credits\na,2025-09-01,"1,234"\n', "could separate thousands or decimals"),
         (
             "user;time;credits\na;2025-09-01;1,5\nb;2025-09-01;2.5\n",
-            ':3: credits: "2.5" does not have the decimal comma',
+            ':3: credits: "2.5" does not fit the other numbers, which use a decimal comma',
         ),
         ("user,time,credits\na,2025-09-01,1,5\n", ":2: has 4 cells where the header has 3"),
         ("user,time,credits\na,2025-09-01,NaN\n", ':2: credits: "NaN" is not a number'),

@@ -114,7 +114,7 @@ COST = {"columns": {"credits": "total_cost_usd"}}
 @pytest.mark.parametrize(("answer", "total"), [(True, 34), (False, 64)])
 def test_what_looks_like_a_running_total_gets_a_question(lab, answer, total):
     text = so_far((0, "s1", 0.30), (5, "s1", 0.34))
-    with pytest.raises(InputError, match="Pass --running-total"):
+    with pytest.raises(InputError, match="pass --running-total"):
         lab.import_text(text, **COST)
     lab.import_text(text, **COST, running_total=answer)
     assert credits(lab) == total

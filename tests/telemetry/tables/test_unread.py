@@ -55,7 +55,7 @@ def test_rows_that_where_leaves_out_get_no_question(lab):
 
 
 def test_thousands_of_tokens_beside_a_decimal_point_are_not_read_as_units(lab):
-    with pytest.raises(InputError, match=r'"9.000" looks like thousands'):
+    with pytest.raises(InputError, match=r'"9.000" seems to separate thousands'):
         lab.import_text(table("cost_usd,input_tokens", "0.07,9.000").replace(",", ";"))
 
 
