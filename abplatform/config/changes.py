@@ -47,13 +47,16 @@ def check_layer(run: Run, others: Iterable[Run], *, now: int) -> None:
             continue
         if other.plan.unit != run.plan.unit:
             raise PlacedError(
-                f"layer: {other.key} is in it with the unit {other.plan.unit}. Members need the same unit.",
+                f"layer: {other.key} is in this layer and has `unit: {other.plan.unit}`. "
+                "All experiments in a layer need the same unit.",
                 "layer",
             )
         if max(mine.buckets[0], theirs.buckets[0]) < min(mine.buckets[1], theirs.buckets[1]):
             taken = " to ".join(map(format_percent, theirs.share))
             raise PlacedError(
-                f"layer: {other.key} has {taken} of {quote(mine.name)}. Take another share.", "layer", "share"
+                f"layer: {other.key} already has {taken} of {quote(mine.name)}. Choose a share outside that.",
+                "layer",
+                "share",
             )
 
 
@@ -93,8 +96,9 @@ def edited(stored: Run, wanted: Run, *, has_exposures: bool, now: int) -> Run:
         advice = f"Set `run: {run.number + 1}` to start afresh."
         if place == ("rollout",):
             advice += (
-                f" That pulls it back to {format_percent(run.plan.rollout)}. `abplatform stop` gives"
-                f" everybody the control, and `rollout: {format_percent(stored.rollout)}` goes on as it is."
+                f" The new run then starts at {format_percent(run.plan.rollout)}. To give everybody the"
+                " control instead, use `abplatform stop`. To keep this run going, set"
+                f" `rollout: {format_percent(stored.rollout)}`."
             )
         raise PlacedError(f"run {run.number} {why}, so {what}. {advice}", *place)
     return replace(
@@ -119,7 +123,7 @@ def _change_that_mixes_arms(stored: Run, run: Run, now: int) -> tuple[str, Place
     if before.unit != after.unit:
         return "its unit cannot change", ("unit",)
     if (before.layer, before.holdout) != (after.layer, after.holdout):
-        return "its layer, or being a holdout, cannot change", (
+        return "its `layer` and `holdout` cannot change", (
             "layer" if before.layer != after.layer else "holdout",
         )
     if stored.starts_at != run.starts_at:
@@ -128,7 +132,7 @@ def _change_that_mixes_arms(stored: Run, run: Run, now: int) -> tuple[str, Place
         return f"its rollout cannot fall below {format_percent(stored.rollout)}", ("rollout",)
     served_to_its_end = stored.ends_at and stored.created_at < stored.ends_at <= now
     if served_to_its_end and stored.ends_at and (run.ends_at is None or run.ends_at > stored.ends_at):
-        return "an end that has passed cannot move later: everybody has had the control since", ("end",)
+        return "its end cannot move later. The end has passed, and everybody is back on the control", ("end",)
     return None
 
 
@@ -166,13 +170,18 @@ def _metrics_used(plan: Experiment, own_metrics: Mapping[str, Metric]) -> dict[s
         if place[0] == "guardrails" and plan.guardrails[name] is None:
             continue
         if not known[name].fits(unit := plan.unit):
-            message = f"{name} is measured per user, which `unit: {unit}` cannot do. Try {unit.cost_metric}."
+            message = (
+                f"{name} is measured per user, so it does not work with `unit: {unit}`. "
+                f"Try {unit.cost_metric}."
+            )
             raise PlacedError(message, *place)
         if place[0] == "guardrails" and known[name].better == "higher" and plan.margins.get(name, 0) >= 1:
             raise PlacedError(f"{name} cannot fall by 100% or more. Use a smaller margin, or off.", *place)
     if plan.judge == "average_user" and not known[plan.primary].is_cost:
         raise PlacedError(
-            f"judge: average_user needs a cost as the primary, and {plan.primary} is none.", "judge"
+            f"judge: average_user needs a cost as the primary metric, and {plan.primary} is not a cost. "
+            "Remove `judge`, or choose a cost.",
+            "judge",
         )
     if plan.goal == "no_harm" and not plan.margins:
         raise PlacedError("goal: no_harm needs at least one guardrail.", "goal")

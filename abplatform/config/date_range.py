@@ -21,7 +21,7 @@ class DateRange(BaseModel, frozen=True):
     def of(cls, since: Day, until: Day, zone: tzinfo) -> Self:
         first, last = _day("since", since, zone), _day("until", until, zone)
         if first and last and last < first:
-            raise InputError(f"until: {last} is before since, {first}.")
+            raise InputError(f"until: {last} is before the `since` date, {first}.")
         return cls(since=first, until=last)
 
     def __bool__(self) -> bool:

@@ -58,7 +58,9 @@ def _parse_spelled_out(text: str, order: Callable[[str], DateOrder]) -> date:
         if day != month and order(text) == "month-first":
             day, month = month, day
         if month > 12:
-            raise InputError(f"{quote(text)} has its day and month in another order than the other dates")
+            raise InputError(
+                f"{quote(text)} does not have the same order of day and month as the other dates"
+            )
         year = match[4] if len(match[4]) == 4 else f"20{match[4]}"
         text = f"{year}-{month}-{day}{match[5]}"
     elif not (_YEAR_FIRST.match(text) or (_NAMED_MONTH.search(text) and _YEAR.search(text))):
@@ -76,5 +78,5 @@ def _parse_spelled_out(text: str, order: Callable[[str], DateOrder]) -> date:
 
 def _offset_only(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:
-        raise InputError(f"the zone name {quote(name)} means several things. Write an offset such as +02:00")
+        raise InputError(f"the zone name {quote(name)} is ambiguous. Write an offset such as +02:00")
     return offset

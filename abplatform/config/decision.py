@@ -46,8 +46,9 @@ def decided(run: Run, standing: Standing | None, *, reason: str, by: str, at: da
         summary = f"The verdict was {quote(standing.verdict.replace('_', ' '))}. {standing.summary}"
     if against and not reason:
         raise PlacedError(
-            f"ship: {quote(run.shipped)} was not shipped, because that needs a reason. {summary} "
-            "To ship it all the same, add a `conclusion` to the file, or run `abplatform apply --reason`.",
+            f"ship: {quote(run.shipped)} was not shipped, because shipping against the verdict needs a "
+            f"reason. {summary} "
+            "To ship it anyway, add a `conclusion` to the file, or run `abplatform apply --reason`.",
             "ship",
         )
     return Decision(

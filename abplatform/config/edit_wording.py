@@ -38,9 +38,11 @@ def notes_on_edits(stored: Run, run: Run) -> list[str]:
             "To take them out, use `exclude`"
         )
     if left_out(stored.plan.exclude) != left_out(run.plan.exclude):
-        notes.append("There is data, so results are shown both ways while `exclude` differs from the plan")
+        notes.append(
+            "The run already has data, so the results now show both the original `exclude` and the new one"
+        )
     if run.plan_edited and not stored.plan_edited and run.ends_at:
-        notes.append("The run no longer gets the narrower intervals of a planned end")
+        notes.append("The plan has changed, so the intervals will no longer narrow at the planned end")
     return notes
 
 

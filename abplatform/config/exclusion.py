@@ -17,13 +17,15 @@ def _whole_day(moment: datetime) -> datetime:
 
 
 class Exclusion(Definition):
-    users: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Their ids.")
+    users: Annotated[list[Name], BeforeValidator(as_list)] = Field(
+        default=[], description="The ids of users to leave out."
+    )
     where: Filters = Field(
         default={},
-        description="Attribute: values. Exposures and events that match all are left out.",
+        description="Values for each attribute. Exposures and events that match them all are left out.",
     )
     days: Annotated[list[Annotated[Moment, AfterValidator(_whole_day)]], BeforeValidator(as_list)] = Field(
-        default=[], description="Dates, in the database's time zone."
+        default=[], description="Dates to leave out, in the database's time zone."
     )
 
     def __bool__(self) -> bool:

@@ -51,18 +51,20 @@ class Variant(Definition):
     @classmethod
     def _servable(cls, value: JsonValue) -> JsonValue:
         if isinstance(value, list):
-            raise InputError("flag clients take no bare list. Put it under a key, like {tools: [a, b]}")
+            raise InputError("flag clients do not accept a list. Put it under a key, like {tools: [a, b]}")
         try:
             json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         except ValueError:
-            raise InputError("holds something that JSON cannot carry") from None
+            raise InputError("contains something that is not valid in JSON, such as .nan or .inf") from None
         return value
 
 
 class RampStep(Definition):
     rollout: Percent
-    after: Duration | None = Field(default=None, description="How long after the step before, or the start.")
-    at: Moment | None = Field(default=None, description="Or a date or a time.")
+    after: Duration | None = Field(default=None, description="The wait after the previous step or the start.")
+    at: Moment | None = Field(
+        default=None, description="The date or time of this step. Use it instead of `after`."
+    )
 
     @model_validator(mode="after")
     def _one_time(self) -> Self:
@@ -73,26 +75,24 @@ class RampStep(Definition):
 
 class Limits(Definition):
     session_credits: float = Field(gt=0, description="A session that costs more than this is a runaway.")
-    users: int = Field(default=2, ge=0, description="Stop when more users than this have had one.")
+    users: int = Field(default=2, ge=0, description="Stop when more users than this have had a runaway.")
 
 
 class Layer(Definition):
     name: Name
-    share: tuple[Percent, Percent] = Field(description="This member's part of the layer, like [0%, 50%].")
+    share: tuple[Percent, Percent] = Field(description="This experiment's part of the layer, like [0%, 50%].")
 
     @field_validator("share", mode="before")
     @classmethod
     def _two_ends(cls, given: Any) -> Any:
         if not isinstance(given, list | tuple) or len(given) != 2:
-            raise InputError("must say from where to where, like [0%, 50%]")
+            raise InputError("must be a start and an end, like [0%, 50%]")
         return given
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if not self.buckets[0] < self.buckets[1] <= BUCKETS:
-            raise PlacedError(
-                "share: must rise from its first number to its second, and end by 100%.", "share"
-            )
+            raise PlacedError("share: its end must be above its start, and 100% at most.", "share")
         return self
 
     @property
@@ -111,36 +111,40 @@ class Experiment(Definition):
     owner: Prose = Field(default="", max_length=256, description="Who to ask about it.")
     start: Moment | None = Field(default=None, description="A date or a time. Without it, this is a draft.")
     end: Moment | None = Field(
-        default=None, description="Enrolment and analysis end here. A date means its 00:00."
+        default=None, description="When enrolment and analysis end. A date means 00:00 on that day."
     )
     run: int = Field(default=1, ge=1, le=MAX_RUN, description="Raise it to randomise afresh.")
     unit: Annotated[Unit, keyword(*Unit), WithJsonSchema({"enum": [*Unit], "type": "string"})] = Field(
         default=Unit.USER, description="What is randomised."
     )
     assignment: Annotated[Literal["hash", "external"], keyword("hash", "external")] = Field(
-        default="hash", description="external: somebody else randomises, so exposures need not fit our hash."
+        default="hash", description="Use `external` if another system assigns the variants."
     )
     targeting: dict[Name, Condition] = Field(
-        default={}, description="Attribute: allowed values, or a version range."
+        default={}, description="For each attribute, the allowed values or a version range."
     )
     rollout: Percent = Field("100%", validate_default=True, description="The share of units that take part.")
     ramp: list[RampStep] = Field(
         default=[], max_length=50, description="Steps that raise the rollout while all is well."
     )
-    layer: Layer | None = Field(default=None, description="Experiments in one layer share no unit.")
+    layer: Layer | None = Field(default=None, description="No unit is in two experiments of one layer.")
     holdout: bool = Field(
         default=False, description="Keep the first variant's users out of all other experiments."
     )
-    variants: dict[Name, Variant] = Field(description="The first is the control.")
+    variants: dict[Name, Variant] = Field(description="The variants to compare. The first is the control.")
     primary: Name = Field(description="The metric that decides.")
     judge: Annotated[Judge, keyword("bill", "average_user")] = Field(
-        default="bill", description="Which estimate of a cost decides. Guardrails stay on the bill."
+        default="bill",
+        description="Whether the bill or the average user's cost decides. Guardrails always use the bill.",
     )
     guardrails: dict[Name, Margin] = Field(
-        default={}, description="Metric: the relative harm you accept, watch, or off."
+        default={},
+        description="How much worse each metric may get, like 5%. You can also write `watch` or `off`.",
     )
-    limits: Limits | None = Field(default=None, description="Stops a variant at once, with no test.")
-    metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(default=[], description="Also shown.")
+    limits: Limits | None = Field(default=None, description="A cap on a session's cost that stops a variant.")
+    metrics: Annotated[list[Name], BeforeValidator(as_list)] = Field(
+        default=[], description="More metrics to show."
+    )
     segments: Annotated[list[Name], BeforeValidator(as_list)] = Field(
         default=[], max_length=8, description="Attributes to split results by."
     )
@@ -148,10 +152,13 @@ class Experiment(Definition):
         default=None, description="A signal that both arms send where the change would act."
     )
     exclude: Exclusion = Field(
-        default=Exclusion(), description="Left out of the verdict and the kill switch, but kept in the store."
+        default=Exclusion(), description="Usage that the verdict and the kill switch ignore."
     )
     min_days: float = Field(
-        default=7, ge=0, le=366, description="No `ship` sooner than this, unless the planned end is sooner."
+        default=7,
+        ge=0,
+        le=366,
+        description="The days of data that a `ship` verdict needs, unless the planned end comes sooner.",
     )
     conclusion: Prose = Field(
         default="", max_length=2000, description="What you decided and why. The report shows it."
@@ -178,7 +185,9 @@ class Experiment(Definition):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not 2 <= len(self.variants) <= MAX_VARIANTS:
-            raise PlacedError(f"variants: needs the control and 1 to {MAX_VARIANTS - 1} more.", "variants")
+            raise PlacedError(
+                f"variants: needs 2 to {MAX_VARIANTS} variants, including the control.", "variants"
+            )
         if self.rollout > 1:
             raise PlacedError("rollout: cannot be above 100%.", "rollout")
         if self.ship is not None and self.ship not in self.variants:
@@ -195,7 +204,8 @@ class Experiment(Definition):
             len(self.variants) > 2 or not self.unit.is_whole_user or self.layer or self.ship or self.ramp
         ):
             raise PlacedError(
-                "holdout: needs two variants and users as the unit, and no layer, ramp or ship.", "holdout"
+                "holdout: needs two variants and `unit: user`. It cannot have `layer`, `ramp` or `ship`.",
+                "holdout",
             )
         if self.judge == "average_user" and self.unit.cost_metric not in self.margins:
             raise PlacedError(

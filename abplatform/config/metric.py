@@ -74,12 +74,14 @@ class Total(Definition):
         default=None, description="The field to add up."
     )
     count: Annotated[str | None, keyword(*COUNTED_FIELDS), WithJsonSchema({"enum": [*COUNTED_FIELDS]})] = (
-        Field(default=None, description="events, or a field: the events that report it.")
+        Field(default=None, description="`events` counts all events. A field counts the events that have it.")
     )
     wall: Annotated[Literal["seconds"] | None, keyword("seconds")] = Field(
-        default=None, description="The time that the events cover, counting overlaps in a session once."
+        default=None, description="The time that the events cover. Overlaps within a session count once."
     )
-    where: Filters = Field(default={}, description="Field or attribute: a value, or a list of values.")
+    where: Filters = Field(
+        default={}, description="For each field or attribute, the value or values to keep."
+    )
 
     @model_validator(mode="after")
     def _one_operation(self) -> Self:
@@ -135,13 +137,15 @@ class Metric(Definition):
     denominator: Term
     better: Annotated[Literal["lower", "higher"], keyword("lower", "higher")]
     label: Prose = Field(
-        default="", max_length=100, description="The name to show. From the key if left out."
+        default="", max_length=100, description="The name to show. By default, it is made from the key."
     )
     proportion: bool | None = Field(
-        default=None, description="The numerator is a part of the denominator. Worked out for two counts."
+        default=None,
+        description="Whether the numerator is part of the denominator. This is inferred if both are counts.",
     )
     wait: Duration | None = Field(
-        default=None, description="Only tasks this old count, with the outcomes that came within this time."
+        default=None,
+        description="How long to wait for outcomes, like 7d. Younger tasks and later outcomes are left out.",
     )
 
     @field_validator("wait")

@@ -31,7 +31,10 @@ _Dollars = Annotated[float, Field(ge=0, le=1e6), AfterValidator(_not_tiny)]
 
 def _tier_name(name: str) -> str:
     if (word := tier_of(name)) in (None, LONG_CONTEXT) or "+" in name:
-        raise InputError(f"{quote(name)} is not the name of one service tier besides the standard one")
+        raise InputError(
+            f"{quote(name)} cannot be priced as a service tier. Name one tier, such as batch, "
+            "other than the standard tier and long_context"
+        )
     return str(word)
 
 

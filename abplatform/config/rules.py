@@ -32,13 +32,14 @@ def _condition(given: object) -> list[str] | str:
         return given
     if isinstance(given, str) and re.search(r",|^v?[\d.]+\.[x*]$", given):
         raise InputError(
-            f'{quote(given)} would be one value. Write a list, like [cli, app], or a range, like ">=1 <2"'
+            f"{quote(given)} would be read as a single value. "
+            'Write a list, like [cli, app], or a range, like ">=1 <2"'
         )
     values = as_list(given)
     if not values or not all(isinstance(value, str) for value in values):
         raise InputError('must be a list of values, like [cli, app], or a version range, like ">=1.2 <2"')
     if any(looks_like_range(value) for value in values):
-        raise InputError('a version range stands alone, not in a list: write it like ">=1.2 <2"')
+        raise InputError('a version range cannot be in a list. Write it without brackets, like ">=1.2 <2"')
     return [value.lower() if value.lower() in ("true", "false") else value for value in values]
 
 

@@ -59,7 +59,10 @@ def read_tasks(path: Path) -> tuple[TasksFile, YamlFile]:
         if folder and not folder.is_dir():
             with file.placing_errors():
                 raise PlacedError(
-                    f"folder: {quote(task.folder)} is no folder beside this file.", "tasks", name, "folder"
+                    f"folder: {quote(task.folder)} is not a folder. The path is relative to this file.",
+                    "tasks",
+                    name,
+                    "folder",
                 )
         filled = {
             "folder": folder,

@@ -66,7 +66,7 @@ class YamlFile:
         if problem["type"] == "missing":
             return self._at(place, f"the key {quote(key)} is required.")
         if problem["type"] in ("model_type", "dict_type"):
-            cause = "must be keys with values, like `key: value`"
+            cause = "must be a mapping, like `key: value`"
         message = str(cause or problem["msg"].replace("Input should", "must", 1))
         return self._at(place, f"{quote(key)[1:-1]}: {message}" if key else f"the file {message}")
 

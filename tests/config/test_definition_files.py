@@ -36,7 +36,7 @@ def test_a_misspelt_key_gets_its_line_and_a_suggestion(lab):
         ({"start": "01/02/2025"}, ':1: start: "01/02/2025" could be day first or month first'),
         ({"start": "2025-02-30"}, ':1: start: "2025-02-30" is not a date'),
         ({"start": "September 2025"}, "is not a date"),
-        ({"variants": "[control]"}, ":2: variants: needs the control and"),
+        ({"variants": "[control]"}, ":2: variants: needs 2 to 20 variants"),
         ({"variants": "{a: {weight: 1}, b: {}}"}, ':2: "b" has no weight'),
         ({"variants": "{a: {weight: 1}, b: {weight: 0}}"}, ":2: weight: must be greater than 0"),
         ({"variants": "{a: {weight: 1}, b: {weight: nan}}"}, ":2: weight: must be a finite number"),
@@ -46,14 +46,14 @@ def test_a_misspelt_key_gets_its_line_and_a_suggestion(lab):
         ),
         ({"variants": "{a: {value: 1}, b: {value: .nan}}"}, ":2: "),
         ({"variants": "{a: {}, a: {}}"}, ':2: the key "a" appears twice'),
-        ({"variants": "{a: 50, b: 50}"}, ":2: a: must be keys with values"),
+        ({"variants": "{a: 50, b: 50}"}, ":2: a: must be a mapping"),
         ({"targeting": '{client_version: ">=one"}'}, ':4: client_version: ">=one" is not a version range'),
         ({"targeting": "\n  client_version: >=1.2"}, "Put a version range in quotes"),
         ({"targeting": "\n\tsurface: cli"}, ":5: not valid YAML"),
         ({"hypothesis": "cheaper: yes"}, ":4: not valid YAML"),
         ({"hypothesis": '"\\e[31m"'}, "control character"),
-        ({"targeting": "\n  surface: cli, app"}, "would be one value"),
-        ({"targeting": "{version: 1.x}"}, "would be one value"),
+        ({"targeting": "\n  surface: cli, app"}, "would be read as a single value"),
+        ({"targeting": "{version: 1.x}"}, "would be read as a single value"),
         ({"targeting": '{version: ">=2 <1"}'}, "no version is in the range"),
         ({"run": "0"}, ":4: run: must be greater than or equal to 1"),
         ({"metrics": "[" * 5000}, "nested more than 20 levels"),
@@ -74,7 +74,7 @@ def test_an_alias_bomb_is_refused(lab):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "is empty"), ("a: é".encode("utf-16"), "not UTF-8"), (b"- a", "keys with values")],
+    [(b"", "is empty"), ("a: é".encode("utf-16"), "not UTF-8"), (b"- a", "must be a mapping")],
 )
 def test_files_that_hold_no_definition(lab, content, message):
     (lab.folder / "test.yaml").write_bytes(content)

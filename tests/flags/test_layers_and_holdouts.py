@@ -37,16 +37,18 @@ def test_members_of_a_layer_share_no_user(lab):
 def test_an_overlap_in_a_layer_is_refused_until_the_other_has_ended(lab):
     half = "{name: tools, share: [0%, 50%]}"
     lab.define("one", layer=half)
-    assert "one has 0% to 50%" in lab.errors_of("two", layer="{name: tools, share: [49%, 100%]}")
+    assert "one already has 0% to 50%" in lab.errors_of("two", layer="{name: tools, share: [49%, 100%]}")
     assert "same unit" in lab.errors_of(
         "two", layer="{name: tools, share: [50%, 100%]}", unit="session", primary="credits_per_task"
     )
-    assert "from where to where" in lab.errors_of("two", layer="{name: tools, share: 50%}")
+    assert "a start and an end" in lab.errors_of("two", layer="{name: tools, share: 50%}")
     lab.define("two", layer="{name: prompts, share: [0%, 50%]}")
     lab.define("one", layer=half, ship="new")
     lab.define("two", layer=half)
     lab.send(exposure("u", "new", experiment="two"))
-    assert "its layer" in lab.errors_of("two", layer="{name: tools, share: [0%, 60%]}")
+    assert "its `layer` and `holdout` cannot change" in lab.errors_of(
+        "two", layer="{name: tools, share: [0%, 60%]}"
+    )
 
 
 def test_a_holdout_is_kept_out_of_experiments_and_ships_but_not_of_a_run_that_began_before_it(lab):

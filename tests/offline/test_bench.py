@@ -140,7 +140,7 @@ def test_a_command_that_never_works_does_not_pass(lab, cli, arguments):
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
-        ("{a: {folder: nowhere}}", 'tasks.yaml:1: folder: "nowhere" is no folder'),
+        ("{a: {folder: nowhere}}", 'tasks.yaml:1: folder: "nowhere" is not a folder'),
         (
             "{a: {expect: {model_cals: {at_most: 1}}}}",
             'tasks.yaml:1: unknown metric "model_cals". Did you mean "model_calls"?',

@@ -115,7 +115,7 @@ def test_the_average_user_cannot_judge_without_a_cost_and_a_guardrail_on_the_bil
     assert "needs a margin on credits_per_user_day" in lab.errors_of(
         judge="average_user", guardrails="{credits_per_user_day: off}"
     )
-    assert "`unit: day` cannot do" in lab.errors_of(unit="day", primary="active_days_per_user")
+    assert "does not work with `unit: day`" in lab.errors_of(unit="day", primary="active_days_per_user")
 
 
 @pytest.mark.parametrize(

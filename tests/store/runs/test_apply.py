@@ -101,7 +101,7 @@ def test_an_end_that_users_lived_through_cannot_move_later(lab):
     lab.define(now=instant(0), end="2025-09-08")
     lab.send(exposure("u", "new"))
     assert lab.errors_of(now=instant(24), end="2025-09-10") == ""
-    assert "an end that has passed cannot move later" in lab.errors_of(end="2025-09-20")
+    assert "its end cannot move later" in lab.errors_of(end="2025-09-20")
 
 
 def test_a_missing_file_ends_nothing_until_it_is_pruned(lab):

@@ -28,7 +28,7 @@ def test_with_exposures_it_is_refused_and_the_advice_works(lab):
     for edit in LESS:
         refusal = lab.errors_of(**edit)
         assert "cannot fall below 100%. Set `run: 2`" in refusal
-        assert f"pulls it back to {edit['rollout']}" in refusal
+        assert f"new run then starts at {edit['rollout']}" in refusal
     assert lab.define(rollout="100%").rollout == 1
     assert lab.define(rollout="10%", run=2).rollout == 0.1
 
