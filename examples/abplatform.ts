@@ -10,7 +10,8 @@
 type Scalar = string | number | boolean;
 type Metadata = { run: number; why: string; holdout: boolean; scope: string; keeps?: string; day?: string };
 type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: Metadata };
-export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure"; [field: string]: unknown };
+export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure" | "saving"; [field: string]: unknown };
+export type Saving = { scope: "every_call" | "from_here" | "one_call"; applied: boolean; variant?: string; thread?: string; output_tokens?: number };
 
 const BATCH_EVENTS = 500;
 const MAX_QUEUED_EVENTS = 50_000;
@@ -183,6 +184,11 @@ export class Session {
   record(event: Event) {
     const { session, surface, client, client_version } = this.context;
     this.client.enqueue({ user: this.user, session, surface, client, client_version, ...event });
+  }
+
+  /** Tokens that a variant removes from the next call, or would if not `applied`. Send it in every arm. */
+  saving(experiment: string, tokens: number, details: Saving) {
+    this.record({ type: "saving", experiment, tokens: Math.round(tokens), ...details });
   }
 
   close() {

@@ -22,6 +22,7 @@ class HookCall(NamedTuple):
     tool_name: str = ""
     arguments: Json = {}  # noqa: RUF012 (never changed)
     output: str | None = None  # of a tool, if it is text that the agent lets us replace
+    subagent: str | None = ""  # its id; empty in the main thread, and None if the agent does not say
 
     @property
     def command(self) -> str | None:
@@ -81,6 +82,7 @@ def read_call(raw: Json, moments: Mapping[str, str], kinds: Mapping[str, str]) -
         kinds.get(name),
         name,
         arguments if isinstance(arguments, dict) else {},
+        subagent=str(raw.get("agent_id") or ""),
     )
 
 

@@ -34,6 +34,11 @@ def config_folder() -> Path:
     return user_folder("XDG_CONFIG_HOME", ".config")
 
 
+def profile_folders() -> tuple[Path, Path]:
+    """IT's comes first, so that a forgotten copy of the user's does not stand in for it."""
+    return machine_folder() / "profiles", config_folder() / "profiles"
+
+
 def state_folder() -> Path:
     return user_folder("XDG_STATE_HOME", ".local/state")
 

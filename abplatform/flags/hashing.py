@@ -43,3 +43,8 @@ def conceal(salt: str, text: str) -> str:
 def conceal_draft(key: str) -> str:
     """So that a client can tell a draft's key from a mistyped one."""
     return conceal("draft:", key)
+
+
+def conceal_forecast(key: str) -> str:
+    """So that a laptop can tell that a draft tests the profile whose name it has."""
+    return conceal("forecast:", key)

@@ -11,7 +11,7 @@ from abplatform.config.run import Run
 from abplatform.days import offsets_of
 from abplatform.flags.buckets import bucket_ranges
 from abplatform.flags.flag import Flag
-from abplatform.flags.hashing import conceal, conceal_draft, layer_seed, seed_of
+from abplatform.flags.hashing import conceal, conceal_draft, conceal_forecast, layer_seed, seed_of
 from abplatform.units import Unit
 
 OFFSETS_AHEAD = 10 * 366 * clock.DAY  # a run need have no end
@@ -40,13 +40,21 @@ def flags_of(
 
 def flags_json(flags: Mapping[str, Flag], runs: Iterable[Run]) -> str:
     """What `/v1/flags` serves."""
-    drafts = sorted(conceal_draft(run.key) for run in runs if run.key not in flags)
-    served: dict[str, list[Any]] = {"flags": [], "drafts": drafts}
+    unserved = [run for run in runs if run.key not in flags]
+    drafts = [conceal_draft(run.key) for run in unserved]
+    drafts += [conceal_forecast(run.key) for run in unserved if _wants_a_forecast(run)]
+    served: dict[str, list[Any]] = {"flags": [], "drafts": sorted(drafts)}
     for flag in flags.values():
         # Release 0.1.0 reads only "flags", and would hash days by session. A shipped flag hashes nothing.
         is_apart = flag.unit is Unit.DAY and not flag.shipped
         served.setdefault("day_flags" if is_apart else "flags", []).append(flag.document)
     return json.dumps(served)
+
+
+def _wants_a_forecast(draft: Run) -> bool:
+    """A laptop learns no more of a draft than that, so there must be nothing more that it should heed."""
+    control, *treatments = (draft.values[name] for name in (draft.plan.control, *draft.plan.treatments))
+    return not (control or draft.plan.targeting) and treatments == [{"profile": draft.key}]
 
 
 def flag_of(

@@ -41,6 +41,7 @@ def _read(raw: Json) -> HookCall | None:
         name,
         arguments if isinstance(arguments, dict) else {},
         _result(raw)[0] if moment == "after_tool" and KINDS.get(name) == "shell" else None,
+        str(raw.get("sessionId")) if "parentAgentId" in raw else "",
     )
 
 

@@ -27,7 +27,7 @@ def _read(raw: Json) -> HookCall | None:
     if call and call.moment == "after_tool" and call.tool == "shell" and _project_folder(call):
         response = raw["tool_response"]
         if isinstance(response.get("llmContent"), str) and not response.get("error"):
-            return call._replace(output=_parts(response["llmContent"])[1] or None)
+            return call._replace(output=_parts(response["llmContent"])[1] or None, subagent=None)
     return call
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from abplatform.agents.agent import Agent
@@ -10,12 +11,13 @@ from abplatform.agents.dialects import dialect_of
 from abplatform.agents.hooks import HookCall, Reply
 from abplatform.agents.settings import profile_in
 from abplatform.client.connection import Flags
-from abplatform.client.hooks import originals
+from abplatform.client.hooks import originals, savings
 from abplatform.client.hooks.conversation import Conversation
 from abplatform.client.hooks.declared import Hook, read_hooks
 from abplatform.client.profiles.loading import load_profile
 from abplatform.errors import InputError
 from abplatform.events import acted_signal
+from abplatform.flags.flag import Flag
 
 MAX_LINE_CHARACTERS = 2000  # where an agent that limits the lines also cuts each
 
@@ -24,11 +26,12 @@ class Part(NamedTuple):
     """A profile's part in a conversation."""
 
     key: str
-    variant: str
+    variant: str  # the conversation's own; empty in a draft
     name: str
     hooks: list[Hook]
     instructions: str
     applies: bool  # or else it is another arm's, and only says when it would act
+    saves_for: Sequence[str | None] = ()  # the treatments whose saving it reports
 
 
 class Acting:
@@ -68,10 +71,27 @@ class Acting:
                 except InputError as error:
                     self._report(key, assignment.variant, name, getattr(error, "cause", "profile_invalid"))
                     continue
-                hooks = [hook for hook in hooks if name == own or hook.signal]
-                yield Part(key, assignment.variant, name, hooks, profile.changes.instructions, name == own)
+                saves_for = self._treatments_with(name, flag, assignment.variant) if arms else []
+                part = Part(
+                    key, assignment.variant, name, hooks, profile.changes.instructions, True, saves_for
+                )
+                yield part if name == own else _unapplied(part)
+        for name in savings.forecast_profiles(flags) if self._call.output else ():
+            with suppress(InputError):
+                profile = load_profile(name, self._agent)
+                yield _unapplied(
+                    Part(name, "", name, read_hooks(profile.hooks, profile.folder), "", True, [None])
+                )
+
+    def _treatments_with(self, profile: str, flag: Flag, own: str) -> list[str]:
+        """None where the control has a profile too, since a saving is counted from the untouched output."""
+        if profile_in(flag.values[flag.control], self._agent):
+            return []
+        named = [name for name, value in flag.values.items() if profile_in(value, self._agent) == profile]
+        return [name for name in named if own in (name, flag.control)]
 
     def _run(self, part: Part, moment: str) -> None:
+        given = output = self._changed_call().output
         for hook in part.hooks:
             is_for_it = not hook.tools or "tool" not in moment or self._call.tool in hook.tools
             if hook.on != moment or not is_for_it:
@@ -79,15 +99,23 @@ class Acting:
             from abplatform.client.hooks import programs  # most calls run none
 
             try:
-                reply = self._possible(programs.ask(hook, self._changed_call(), self._agent.command))
+                call = self._changed_call()._replace(output=output)
+                reply = self._possible(programs.ask(hook, call, self._agent.command))
             except programs.FAILURES as error:
                 cause = "program_missing" if isinstance(error, OSError) else "hook_failed"
                 self._report(part.key, part.variant, part.name, cause)
                 continue
-            if reply != Reply() and hook.signal:
+            output = output if reply.output is None else reply.output
+            if reply != Reply() and hook.signal and part.variant:
                 self._signals.add(hook.signal)
             if reply != Reply() and part.applies:
                 self._take(part, reply)
+        if given and output is not None and output != given:
+            tokens = savings.tokens_saved(given, output, self._call, self._dialect)
+            for variant in part.saves_for if tokens > 0 else ():
+                savings.record_saving(
+                    self._conversation, self._call, part.key, variant, tokens, applied=part.applies
+                )
 
     def _changed_call(self) -> HookCall:
         call, so_far = self._call, self._reply
@@ -116,7 +144,16 @@ class Acting:
     def _report(self, key: str, variant: str, name: str, cause: str) -> None:
         from abplatform.client.reports import Obstacle
 
-        self._conversation.report({key: Obstacle(cause, variant, name, enrolled=True)}, self._agent.command)
+        if variant:
+            obstacle = Obstacle(cause, variant, name, enrolled=True)
+            self._conversation.report({key: obstacle}, self._agent.command)
+
+
+def _unapplied(part: Part) -> Part:
+    """Only a hook with a signal may run where it is not applied. A saving needs all that can shorten."""
+    is_whole = all(hook.signal for hook in part.hooks if hook.on == "after_tool")
+    hooks = [hook for hook in part.hooks if hook.signal]
+    return part._replace(hooks=hooks, applies=False, saves_for=part.saves_for if is_whole else ())
 
 
 def _can_brief(call: HookCall) -> bool:

@@ -12,6 +12,7 @@ from abplatform.agents.stock import AGENTS
 from abplatform.client.hooks import originals
 from abplatform.client.hooks.conversation import Conversation
 from abplatform.client.hooks.local_flags import LocalFlags, detach
+from abplatform.client.hooks.savings import forecast_profiles
 from abplatform.client.hooks.state import State
 from abplatform.client.laptop import is_on, this_laptop
 
@@ -64,7 +65,7 @@ def _reply(conversation: Conversation, call: HookCall, command: str, local: Loca
     must_assign = not conversation.is_launched and (call.moment == "prompt" or not conversation.is_assigned)
     if must_assign:
         conversation.state.first_seen(conversation.session)
-    elif not conversation.assignments:
+    elif not (conversation.assignments or (call.output and forecast_profiles(local.current(0)))):
         return Reply()
     must_wait = (must_assign or conversation.has_profiles) and not local.status.is_failing
     if (flags := local.current(PATIENCE_SECONDS * must_wait)) is None:

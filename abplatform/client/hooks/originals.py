@@ -16,14 +16,17 @@ _FOLDER = "abplatform-originals"
 
 def save(text: str, inside: Path | None) -> Path:
     """Only the user can read it. `inside` is a folder of the agent's, where it would ask to read ours."""
-    folder = (inside or state_folder()) / _FOLDER
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = new_path(inside)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if inside:
-        write(_elsewhere() / digest(str(folder)), {"parent": str(inside)})
-    path = folder / f"{os.urandom(6).hex()}.txt"
+        write(_elsewhere() / digest(str(path.parent)), {"parent": str(inside)})
     path.touch(mode=0o600, exist_ok=False)
     path.write_bytes(text.encode(errors="replace"))
     return path
+
+
+def new_path(inside: Path | None) -> Path:
+    return (inside or state_folder()) / _FOLDER / f"{os.urandom(6).hex()}.txt"
 
 
 def with_pointer(shorter: str, original: Path) -> str:

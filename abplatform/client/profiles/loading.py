@@ -16,7 +16,7 @@ from abplatform.agents.changes import CannotApplyError, Changes
 from abplatform.agents.own_files import parse_json, project_folder
 from abplatform.agents.settings import Setting, parse_arguments
 from abplatform.agents.stock import AGENTS
-from abplatform.client.laptop import config_folder, machine_folder
+from abplatform.client.laptop import profile_folders
 from abplatform.errors import InputError, quote, unknown
 from abplatform.text import PROFILE_NAME, scalar_text
 
@@ -56,11 +56,6 @@ class Profile(NamedTuple):
 
     def invalid(self, problem: str) -> CannotApplyError:
         return _invalid(self.name, problem.removesuffix("."))
-
-
-def profile_folders() -> tuple[Path, Path]:
-    """IT's comes first, so that a forgotten copy of the user's does not stand in for it."""
-    return machine_folder() / "profiles", config_folder() / "profiles"
 
 
 def load_profile(name: str, agent: Agent) -> Profile:

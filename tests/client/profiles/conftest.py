@@ -8,7 +8,7 @@ from abplatform.agents.claude_code import profile as claude
 from abplatform.agents.codex import profile as codex
 from abplatform.agents.gemini import profile as gemini
 from abplatform.client.launcher import applying
-from abplatform.client.profiles import eligibility, loading
+from abplatform.client.profiles import eligibility
 
 
 class Home:
@@ -38,7 +38,7 @@ def home(tmp_path, monkeypatch):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home.root))
-    monkeypatch.setattr(loading, "machine_folder", lambda: home.root / "etc")
+    monkeypatch.setattr("abplatform.client.laptop.machine_folder", lambda: home.root / "etc")
     for module in (claude, codex, gemini):
         monkeypatch.setattr(module, "MANAGED_FOLDER", home.root / "etc")
     for module in (applying, eligibility):
