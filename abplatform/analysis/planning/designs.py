@@ -106,7 +106,7 @@ def design_of(forecast: Forecast, judge: Judge, effect: float) -> Design:
     plan, goal = forecast.run.plan, Goal(judge, effect, forecast.longest.snapshot.margins)
     needed = first_days(forecast.hurdles(goal, DAY_COUNTS))
     days = np.maximum(needed, plan.min_days)
-    low, high = np.quantile(days[1:], RANGE, method="nearest")
+    low, high = np.quantile(days[1:] if len(days) > 1 else days, RANGE, method="nearest")
     chances = forecast.chances(goal, whole_days(days[0]) or int(DAY_COUNTS[-1]))
     hardest = min(chances, key=chances.__getitem__)
     is_early = needed[0] < plan.min_days
@@ -125,13 +125,18 @@ def design_of(forecast: Forecast, judge: Judge, effect: float) -> Design:
     )
 
 
+def design_in_time(designs: list[Design]) -> Design | None:
+    """The one to choose, of those that can finish."""
+    can_finish = [design for design in designs if design.days and design.days <= LONGEST_PLAN]
+    return _simplest(can_finish, lambda each: each.days or math.inf, SHORT_ENOUGH) if can_finish else None
+
+
 def recommend(
     designs: list[Design], forecasts: Mapping[Unit, Forecast], effect: float
 ) -> Recommendation | None:
     if not (known := [design for design in designs if not design.reason]):
         return None
-    if can_finish := [design for design in known if design.days and design.days <= LONGEST_PLAN]:
-        design = _simplest(can_finish, lambda each: each.days or math.inf, SHORT_ENOUGH)
+    if design := design_in_time(known):
         # The slow end of the range, since an `end` that is moved later loses the single look.
         days = min(7 * math.ceil((design.days_high or LONGEST_PLAN) / 7), LONGEST_PLAN)
         summary = (

@@ -61,10 +61,17 @@ def spans_to_forecast(unit: Unit, spans: list[int], history_days: int) -> list[i
 
 class Forecast:
     def __init__(
-        self, usage: PastUsage, run: Run, primary: str, spans: Sequence[int], scale: float = 1
+        self,
+        usage: PastUsage,
+        run: Run,
+        primary: str,
+        spans: Sequence[int],
+        scale: float = 1,
+        resamples: int = RESAMPLES,
     ) -> None:
         """`scale` asks about a team that many times as large."""
         self.run, self.primary, self.spans, self.scale = run, primary, spans, scale
+        self._resamples = resamples
         self.past = cache(lambda days: AASplits(usage, run, days, primary))
         self.longest: AASplits = self.past(spans[-1])
         self._evidence, self._groups = cache(self._resampled_evidence), cache(self._group_of_each_unit)
@@ -177,7 +184,7 @@ class Forecast:
     def _times_drawn(self) -> Floats:
         """A bootstrap of whole users, since one user's days and sessions are alike."""
         groups = min(len(self.users), MOST_GROUPS) or 1
-        drawn = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
+        drawn = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), self._resamples)
         return np.vstack([np.ones(groups), drawn])
 
 

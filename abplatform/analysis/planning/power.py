@@ -19,7 +19,14 @@ from abplatform.analysis.planning.designs import (
     recommend,
     whole_days,
 )
-from abplatform.analysis.planning.forecast import WEEKS, Forecast, Goal, spans_of, spans_to_forecast
+from abplatform.analysis.planning.forecast import (
+    RESAMPLES,
+    WEEKS,
+    Forecast,
+    Goal,
+    spans_of,
+    spans_to_forecast,
+)
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import METRICS, builtin_metrics
 from abplatform.config.run import Run
@@ -63,6 +70,67 @@ class NoHistoryError(InputError):
     pass
 
 
+class Planner:
+    """The stored usage, read once for any number of effects."""
+
+    def __init__(
+        self,
+        database: Database,
+        *,
+        metric: str | None = None,
+        share: float = 0.5,
+        scale: float = 1,
+        resamples: int = RESAMPLES,
+    ) -> None:
+        """`scale` asks about a team that many times as large. With no `resamples`, days have no range."""
+        with database.read() as connection:
+            own = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
+            wait = own[metric].wait if metric in own else None
+            starts_at, ends_at = mature_span(connection, wait or 0)
+            self.simulated = shared_settings.is_simulated(connection)
+        self._known = {**builtin_metrics(), **own}
+        if metric is not None and metric not in self._known:
+            raise InputError(unknown("metric", metric, self._known))
+        self.history_days = round((ends_at - starts_at) / clock.DAY)
+        if not self.history_days:
+            problem = (
+                f"No stored usage is old enough for {metric}" if starts_at and wait else "No usage is stored"
+            )
+            raise NoHistoryError(f"{problem}. Import some, or pass --users N to assume a team.")
+        variants = {"control": {"weight": 1 - share}, "variant": {"weight": share}}
+        plans = ({"unit": unit, "variants": variants, "primary": "credits_per_task"} for unit in Unit)
+        runs = [Run("", Experiment.model_validate(plan), own) for plan in plans]
+        self.spans = spans_of(self.history_days)
+        needed = [m for run in runs for name, m in run.metrics.items() if name in (metric, *run.plan.margins)]
+        usage = PastUsage(database, runs[0], needed, ends_at=ends_at, days=self.spans[-1])
+        self.units: dict[str, UnitPower] = {}  # without horizons
+        self.forecasts: dict[Unit, Forecast] = {}
+        for run in runs:
+            unit, name = run.plan.unit, metric or run.plan.unit.cost_metric
+            reason: str | None = f"{unit}s cannot measure it"
+            if name in run.metrics:
+                measured = spans_to_forecast(unit, self.spans, self.history_days)
+                forecast = Forecast(usage, run, name, measured, scale, resamples)
+                if not (reason := forecast.longest.why_unknown(name)):
+                    self.forecasts[unit] = forecast
+            self.units[unit] = UnitPower(metric=name, reason=reason)
+
+    def designs(self, effect: float) -> list[Design]:
+        return [
+            design_of(self.forecasts[unit], judge, effect)
+            if unit in self.forecasts
+            else Design(
+                unit=unit,
+                judge=judge,
+                metric=self.units[unit].metric,
+                assumption=assumption_of(unit, judge),
+                reason=self.units[unit].reason,
+            )
+            for unit, judge in DESIGNS
+            if judge == "bill" or self._known[self.units[unit].metric].is_cost
+        ]
+
+
 def power(
     database: Database,
     *,
@@ -76,59 +144,21 @@ def power(
 
     The horizons take most of the time, and the recommendation does not need them.
     """
-    with database.read() as connection:
-        own = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
-        wait = own[metric].wait if metric in own else None
-        starts_at, ends_at = mature_span(connection, wait or 0)
-        simulated = shared_settings.is_simulated(connection)
-    known = {**builtin_metrics(), **own}
-    if metric is not None and metric not in known:
-        raise InputError(unknown("metric", metric, known))
     if not 0.0001 <= share <= 0.9999 or not (effect is None or 0 < effect < 1):
         raise InputError("The share and the effect must be above 0% and below 100%.")
-    if not (history_days := round((ends_at - starts_at) / clock.DAY)):
-        problem = (
-            f"No stored usage is old enough for {metric}" if starts_at and wait else "No usage is stored"
-        )
-        raise NoHistoryError(f"{problem}. Import some, or pass --users N to assume a team.")
-    variants = {"control": {"weight": 1 - share}, "variant": {"weight": share}}
-    plans = ({"unit": unit, "variants": variants, "primary": "credits_per_task"} for unit in Unit)
-    runs, spans = [Run("", Experiment.model_validate(plan), own) for plan in plans], spans_of(history_days)
-    needed = [m for run in runs for name, m in run.metrics.items() if name in (metric, *run.plan.margins)]
-    usage = PastUsage(database, runs[0], needed, ends_at=ends_at, days=spans[-1])
-    units: dict[str, UnitPower] = {}
-    forecasts: dict[Unit, Forecast] = {}
-    for run in runs:
-        unit, name = run.plan.unit, metric or run.plan.unit.cost_metric
-        measured = spans_to_forecast(unit, spans, history_days)
-        if name not in run.metrics:
-            units[unit] = UnitPower(metric=name, reason=f"{unit}s cannot measure it")
-        elif reason := (forecast := Forecast(usage, run, name, measured, scale)).longest.why_unknown(name):
-            units[unit] = UnitPower(metric=name, reason=reason)
-        else:
-            forecasts[unit] = forecast
-            units[unit] = _unit_power(forecast, spans, effect) if with_horizons else UnitPower(metric=name)
-    designs = [
-        design_of(forecasts[unit], judge, effect or DEFAULT_EFFECT)
-        if unit in forecasts
-        else Design(
-            unit=unit,
-            judge=judge,
-            metric=units[unit].metric,
-            assumption=assumption_of(unit, judge),
-            reason=units[unit].reason,
-        )
-        for unit, judge in DESIGNS
-        if judge == "bill" or known[units[unit].metric].is_cost
-    ]
+    planner = Planner(database, metric=metric, share=share, scale=scale)
+    units = dict(planner.units)
+    if with_horizons:
+        units |= {unit: _unit_power(each, planner.spans, effect) for unit, each in planner.forecasts.items()}
+    designs = planner.designs(effect or DEFAULT_EFFECT)
     return Power(
-        history_days=history_days,
-        simulated=simulated,
+        history_days=planner.history_days,
+        simulated=planner.simulated,
         share=share,
         effect=effect,
         units=units,
         designs=designs,
-        recommendation=recommend(designs, forecasts, effect or DEFAULT_EFFECT),
+        recommendation=recommend(designs, planner.forecasts, effect or DEFAULT_EFFECT),
     )
 
 
