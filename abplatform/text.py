@@ -12,6 +12,7 @@ from abplatform.errors import InputError, quote
 MAX_TEXT_LENGTH = 256
 MAX_ATTRIBUTES = 16
 EXPOSURE_CONTEXT = ("surface", "client", "client_version")
+PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)  # all that a variant may give to a knob
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SAFE_ID = re.compile(r"[\w.:-]{1,128}")
 _PSEUDONYM = re.compile(r"anon-[0-9a-f]{20}")

@@ -61,6 +61,8 @@ def test_init_serve_and_demo_work_once_installed(source, tmp_path, origin):
     home.mkdir()
 
     run(*program, "init", cwd=home)
+    run(*program, "new", "--change", "compress-output", "--agent", "claude", cwd=home)
+    assert (home / "experiments/profiles/compress-output/compression.py").exists()
     for command, path in (
         ("serve", "/experiments/view-line-numbers"),
         ("demo", "/experiments/cheaper-model"),

@@ -8,6 +8,7 @@ import typer
 from abplatform import clock
 from abplatform.cli import context
 from abplatform.cli.options import Json
+from abplatform.errors import InputError
 
 Effect = Annotated[str | None, typer.Option(help="The improvement to look for. 5% by default.")]
 Primary = Annotated[str | None, typer.Option(help="By default, cost per user-day or per session.")]
@@ -44,17 +45,36 @@ def power(
 
 
 def new(
-    key: Annotated[str, typer.Argument(help="The name of the experiment, its file and its flag.")],
+    key: Annotated[
+        str | None,
+        typer.Argument(help="The name of the experiment, its file and its flag. --change finds one."),
+    ] = None,
+    change: Annotated[
+        str | None,
+        typer.Option(help="Write the variants of a change that `waste` offers, like longer-cache."),
+    ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(help="Make the change in claude, codex, copilot or gemini, not in your own harness."),
+    ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(help="The tokens for earlier-compaction, or the model for cheaper-subagents."),
+    ] = None,
     effect: Effect = None,
     metric: Primary = None,
     share: Share = "50%",
 ) -> None:
     """Write an experiment file with the design that `power` recommends, starting tomorrow."""
+    from abplatform.analysis.planning.changes import variants_for
     from abplatform.analysis.planning.new_experiment import write_experiment
     from abplatform.config.settings import load_settings
-    from abplatform.render.planner import recommendation_report
+    from abplatform.render.planner import next_steps, recommendation_report
     from abplatform.store.db.database import Database, is_missing_file
 
+    if change is None and (agent, to) != (None, None):
+        raise InputError("--agent and --to describe a change, so they need --change.")
+    variants = None if change is None else variants_for(change, agent, to)
     settings, (size, split) = load_settings(), _sizes(effect, share)
     if is_missing_file(settings.database_url):  # writing a file should not leave a database behind
         (database := Database(None)).migrate()
@@ -62,11 +82,18 @@ def new(
         database = context.database()
     with database:
         written = write_experiment(
-            database, settings, key, metric=metric, effect=size, share=split, now=clock.now()
+            database,
+            settings,
+            key,
+            variants=variants,
+            metric=metric,
+            effect=size,
+            share=split,
+            now=clock.now(),
         )
     context.show(*recommendation_report(written.advice, simulated=written.simulated))
     print(f"Wrote {written.path}, to run from {written.start} until {written.end}.")
-    print("Next: fill in its hypothesis and variants, then run `abplatform apply`.")
+    print(next_steps(written, variants))
 
 
 def _sizes(effect: str | None, share: str) -> tuple[float | None, float]:

@@ -16,6 +16,16 @@ def example_text(name: str) -> str:
     return files("abplatform.experiments").joinpath(name).read_text(encoding="utf-8")
 
 
+def write_profile(name: str, directory: Path) -> Path:
+    """Copy a ready profile into the folder `profiles`, unless the team has its own copy there."""
+    if not (folder := directory / "profiles" / name).exists():
+        folder.mkdir(parents=True)
+        for file in files("abplatform.profiles").joinpath(name).iterdir():
+            if file.is_file():
+                (folder / file.name).write_bytes(file.read_bytes())
+    return folder
+
+
 def json_schemas() -> dict[str, dict[str, Any]]:
     experiment = EXPERIMENT.json_schema()
     variants = experiment["properties"]["variants"]

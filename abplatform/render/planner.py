@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
+from abplatform.analysis.planning.changes import Variants
 from abplatform.analysis.planning.designs import USUAL_DAYS, Design, Recommendation, days_in_words
+from abplatform.analysis.planning.new_experiment import Written
 from abplatform.analysis.planning.power import Power
 from abplatform.analysis.wording import listed, percent
 from abplatform.render.sections import Section, power_sections
@@ -17,6 +19,27 @@ _HELD_BACK = {
     "units": "too few units for {}",
     "min_days": "min_days",
 }
+_PROFILE_NEEDS = {
+    "short-instructions": "commit a shorter AGENTS.short.md to each project that takes part, ",
+    "one-server-less": "name the MCP servers to leave out in its profile.json, ",
+}
+
+
+def next_steps(written: Written, variants: Variants | None) -> str:
+    apply = "run `abplatform apply`"
+    if variants is None:
+        return f"Next: fill in its hypothesis and variants, then {apply}."
+    if variants.agent is None:
+        return f"Next: make your harness follow the flag {written.path.stem}, then {apply}."
+    launcher = (
+        f"It reaches the laptops where `abplatform setup` has run, each time that {variants.agent} starts."
+    )
+    if written.profile is None:
+        return f"Next: {apply}. {launcher}"
+    return (
+        f"Its profile is in {written.profile}.\nNext: {_PROFILE_NEEDS.get(written.profile.name, '')}"
+        f"copy that profile into ~/.config/abplatform/profiles on each laptop, then {apply}. {launcher}"
+    )
 
 
 def recommendation_report(advice: Recommendation | None, *, simulated: bool) -> Iterator[RenderableType]:

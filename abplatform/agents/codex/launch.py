@@ -21,6 +21,7 @@ AGENT = Agent(
         ("-c model", "--model", "-m"),
         *each("-c model_reasoning_effort", "-c model_verbosity", "-c model_reasoning_summary"),
         *each("-c tool_output_token_limit", "-c model_auto_compact_token_limit"),
+        *each("-c agents.default_subagent_model"),
     ),
     resuming=frozenset({"resume", "fork"}),
     transcripts=Transcripts(

@@ -3,11 +3,14 @@
 import json
 import textwrap
 import unicodedata
+from collections.abc import Collection, Iterator
 from datetime import date, timedelta
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from abplatform import clock
+from abplatform.analysis.planning.changes import Variants
 from abplatform.analysis.planning.designs import (
     DEFAULT_EFFECT,
     USUAL_DAYS,
@@ -21,6 +24,7 @@ from abplatform.config.fields import format_percent
 from abplatform.config.folder import EXPERIMENT_KEY, find_definitions
 from abplatform.config.metric import METRICS, builtin_metrics
 from abplatform.config.settings import Settings
+from abplatform.config.starter import write_profile
 from abplatform.errors import InputError, quote
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
@@ -36,21 +40,25 @@ class Written(NamedTuple):
     end: date
     advice: Recommendation
     simulated: bool
+    profile: Path | None  # the folder that each laptop needs
 
 
 def write_experiment(
     database: Database,
     settings: Settings,
-    key: str,
+    key: str | None,
     *,
+    variants: Variants | None = None,
     metric: str | None,
     effect: float | None,
     share: float,
     now: int,
 ) -> Written:
-    folder, key = settings.experiments, unicodedata.normalize("NFC", key)
+    folder = settings.experiments
     with database.read() as connection:
-        _check_key(key, folder, is_stored=key in latest_runs(connection))
+        stored = latest_runs(connection)
+        key = _free_key(variants, folder, stored) if key is None else unicodedata.normalize("NFC", key)
+        _check_key(key, folder, is_stored=key in stored)
         zone = settings.timezone or shared_settings.time_zone(connection)
         simulated = shared_settings.is_simulated(connection)
         metrics = {
@@ -67,11 +75,23 @@ def write_experiment(
         name = metric or Unit.DAY.cost_metric
         advice = _without_history(Unit.DAY if metrics[name].fits(Unit.DAY) else Unit.USER, name, effect)
     start = clock.to_datetime(now, zone).date() + timedelta(days=1)
-    written = Written(folder / f"{key}.yaml", start, start + timedelta(days=advice.days), advice, simulated)
     folder.mkdir(parents=True, exist_ok=True)
+    profile = write_profile(variants.profile, folder) if variants and variants.profile else None
+    end = start + timedelta(days=advice.days)
+    written = Written(folder / f"{key}.yaml", start, end, advice, simulated, profile)
     with written.path.open("x", encoding="utf-8") as file:
-        file.write(_text(written, share))
+        file.write(_text(written, share, variants))
     return written
+
+
+def _free_key(variants: Variants | None, folder: Path, stored: Collection[str]) -> str:
+    if variants is None:
+        raise InputError("Give the experiment a key, as in `abplatform new short-prompt`, or pass --change.")
+    taken = {
+        key.lower() for key in (*stored, *(find_definitions(folder).experiments if folder.exists() else ()))
+    }
+    keys = (variants.change + f"-{n}" * (n > 1) for n in count(1))
+    return next(key for key in keys if key not in taken)
 
 
 def _check_key(key: str, folder: Path, *, is_stored: bool) -> None:
@@ -101,26 +121,35 @@ def _without_history(unit: Unit, metric: str, effect: float | None) -> Recommend
     )
 
 
-def _text(written: Written, share: float) -> str:
+def _text(written: Written, share: float, variants: Variants | None) -> str:
     advice, design = written.advice, written.advice.design
     notes = ["This was planned on simulated data."] * written.simulated
     notes += [advice.summary, design.assumption, *advice.ways_out]
-    weights = [f", weight: {format_percent(each)}" * (share != 0.5) for each in (1 - share, share)]
     # A team's own metric can have any name.
     primary = design.metric if design.metric.isidentifier() else json.dumps(design.metric, ensure_ascii=False)
     lines = [
         *[f"# yaml-language-server: $schema={_SCHEMA}"] * (written.path.parent / _SCHEMA).exists(),
         *(f"# {line}" for note in notes for line in textwrap.wrap(note, 100)),
-        'hypothesis: ""   # what you expect, in a sentence',
+        f"hypothesis: {json.dumps(variants.hypothesis)}"
+        if variants
+        else 'hypothesis: ""   # what you expect, in a sentence',
         f"start: {written.start}",
         f"end: {written.end}   # if you move the start, move this as far",
         f"unit: {design.unit}",
         "",
         "variants:   # each value is what the flag returns",
-        f"  control: {{value: control{weights[0]}}}",
-        f"  new: {{value: new{weights[1]}}}",
+        *_variant_lines(variants, share),
         "",
         f"primary: {primary}",
         f"judge: {design.judge}",
+        *([f"metrics: [{', '.join(variants.metrics)}]"] if variants else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _variant_lines(variants: Variants | None, share: float) -> Iterator[str]:
+    values = {"control": "control", "new": "new"}
+    if variants:
+        values = {"control": json.dumps(variants.control), variants.name: json.dumps(variants.value)}
+    for (name, value), weight in zip(values.items(), (1 - share, share), strict=True):
+        yield f"  {name}: {{value: {value}{f', weight: {format_percent(weight)}' * (share != 0.5)}}}"

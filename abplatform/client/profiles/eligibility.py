@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -20,9 +19,7 @@ from abplatform.client.reports import Obstacle
 from abplatform.errors import InputError, quote
 from abplatform.events import PROFILES_ATTRIBUTE
 from abplatform.flags.flag import Flag
-from abplatform.text import MAX_TEXT_LENGTH
-
-_PLAIN_VALUE = re.compile(r"\w[\w.:/@\[\]-]{0,199}", re.ASCII)
+from abplatform.text import MAX_TEXT_LENGTH, PLAIN_VALUE
 
 
 class Arm(NamedTuple):
@@ -104,7 +101,7 @@ def _check_allowed(setting: Setting, agent: Agent, laptop: Laptop) -> None:
     if name in laptop.allowed - {""}:
         is_usable = "\0" not in (setting.value or "") and (setting.is_argument or setting.value is not None)
     elif agent.spellings_of(setting.name):
-        is_usable = bool(_PLAIN_VALUE.fullmatch(setting.value or ""))
+        is_usable = bool(PLAIN_VALUE.fullmatch(setting.value or ""))
     else:
         message = f"{quote(name)} is no tuning knob, and `abplatform setup --allow` has not named it"
         raise CannotApplyError("knob_not_allowed", name, message)

@@ -1,0 +1,1 @@
+"""The ready profiles, which `abplatform new --change` writes out."""
