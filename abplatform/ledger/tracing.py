@@ -19,7 +19,7 @@ from abplatform.ledger.threads import Aside
 from abplatform.ledger.tools import Results, tool_results
 from abplatform.telemetry.pricing import PriceBook
 
-_REBUILT = ("under_5m", "5m_to_1h", "over_1h", "model_switch")
+_REBUILT = ("under_5m", "5m_to_1h", "over_1h")
 _UNTRACED = {Aside.TOTAL: "totals", Aside.NO_SESSION: "no_session", Aside.NO_THREAD: "no_thread"}
 
 
@@ -88,7 +88,7 @@ def _carry(rows: Rows, calls: Calls, slices: Slices, read_rate: Floats) -> None:
 
 def _rewrite(rows: Rows, calls: Calls) -> None:
     by_pause = (calls.pause >= 5 * clock.MINUTE).astype(np.int64) + (calls.pause > clock.HOUR)
-    why = np.select([calls.fell, calls.switched], [len(_REBUILT), len(_REBUILT) - 1], by_pause)
+    why = np.where(calls.fell, len(_REBUILT), by_pause)
     names = [*(Cause(causes.CACHE_REBUILT, each) for each in _REBUILT), Cause(causes.COMPACTION, "rewritten")]
     these = np.flatnonzero(calls.rewritten)
     rows.add_each(Coded(why[these], names), these, calls.rewritten_credits[these], calls.rewritten[these])

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from support import shared
 
 from abplatform import clock
 from abplatform.config.prices import PRICES
@@ -15,7 +16,6 @@ from abplatform.ledger.causes import PARTS, PRICED_CALLS, UNPRICED_CALLS, Cause,
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.tracing import sums_of, trace
 from abplatform.telemetry.pricing import PriceBook
-from support import shared
 
 # In credits for each token, `writer` costs 10 fresh, 1 to read, 12 or 20 to write, and 50 for output.
 WRITER = {"input": 1e5, "cache_read": 1e4, "cache_write": 12e4, "cache_write_1h": 2e5, "output": 5e5}
@@ -76,10 +76,6 @@ def test_a_result_is_charged_in_every_later_call():
 def test_rebuilt_cache_is_the_price_above_reading(pause, detail):
     found = parts(call(0, 1000), call(pause, 1000, read=400, cache_write_1h_tokens=600))
     assert found == {"starting_context": 13_000, f"cache_rebuilt/{detail}": 600 * 19}
-
-
-def test_a_switch_of_model_is_not_blamed_on_the_pause():
-    assert parts(call(0, 1000), call(400, 1000, model="tiered"))["cache_rebuilt/model_switch"] == 11_000
 
 
 def test_without_cache_writes_a_lost_cache_shows_as_fresh_input():
