@@ -215,7 +215,8 @@ def _saving(fields: dict[str, Any]) -> Event:
         kept = json.loads(fields.get("attributes") or "{}") | {VARIANT_ATTRIBUTE: variant}
         fields["attributes"] = json.dumps(kept, ensure_ascii=False, sort_keys=True)
     stored = {column: fields.pop(name) for name, column in SAVING_FIELDS.items()}
-    return Event(**fields | stored | {"value": float(stored["value"])})
+    stored["value"] = float(stored["value"])
+    return Event(**fields | stored)
 
 
 def _require(fields: dict[str, Any], name: str) -> None:

@@ -34,6 +34,7 @@ OUTCOME_SIGNAL = "task_success"
 ACTED_PREFIX = "acted."
 PROFILES_ATTRIBUTE = "profiles"  # of an exposure: NAME@HASH for each profile that any arm names
 INTERRUPT, COMPACTION, SUBAGENT_RETURNED = "interrupt", "compaction", "subagent_returned"  # signals too
+RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
 CREDITS_PER_DOLLAR = 100
 RETRIES_COME_WITHIN = clock.HOUR
 MAX_VERSIONS = 16  # of a signal: the first, and the latest

@@ -12,6 +12,7 @@ from abplatform.client.laptop import profile_folders
 from abplatform.flags.hashing import conceal_forecast
 
 CHARACTERS_PER_TOKEN = 4  # the vendors' rule of thumb for prose. Logs have fewer, so this errs low
+LONGEST_OUTPUT = 40_000  # characters. Agents cut an output at about this length, so no more can be saved
 UNKNOWN_THREAD = "unknown"  # has no calls, so the ledger takes the thread of the nearest tool call
 
 
@@ -29,7 +30,7 @@ def forecast_profiles(flags: Flags | None) -> list[str]:
 def tokens_saved(given: str, shorter: str, call: HookCall, dialect: Dialect) -> int:
     """Less the line that says where the original is."""
     pointer = originals.with_pointer("", originals.new_path(dialect.readable_folder(call)))
-    return round((len(given) - len(shorter) - len(pointer)) / CHARACTERS_PER_TOKEN)
+    return round((min(len(given), LONGEST_OUTPUT) - len(shorter) - len(pointer)) / CHARACTERS_PER_TOKEN)
 
 
 def record_saving(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from abplatform.config.metric import Metric, NamedTotal, Total, spelled_out
-from abplatform.events import COMPACTION, OUTCOME_SIGNAL, Grain, acted_signal
+from abplatform.events import COMPACTION, OUTCOME_SIGNAL, RECOVERIES, Grain, acted_signal
 from abplatform.store.totals.sources import OMIT_CALLS, OMIT_COMPACTIONS, Source
 
 SLOTS_PER_HOUR = 12
@@ -92,7 +92,6 @@ COMPACTIONS = measure("sum", "value", type="signal", name=COMPACTION)
 HIDDEN_COMPACTIONS = replace(COMPACTIONS, only_clients=tuple(sorted(OMIT_COMPACTIONS)))
 INCOMPLETE_CREDITS = replace(CREDITS, only_clients=tuple(sorted(OMIT_CALLS)))
 
-RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 TOKENS = {name: Measure("sum", name) for name in _TOKENS}
 

@@ -10,11 +10,12 @@ from abplatform.events import (
     GATEWAY,
     INTERRUPT,
     OUTCOME_SIGNAL,
+    RECOVERIES,
     RESULT_FIELDS,
     TOKEN_FIELDS,
     TRANSCRIPT,
 )
-from abplatform.store.totals.measures import FIRST_TIME, RECOVERIES, USAGE_ROWS, Measure, measure, measures_of
+from abplatform.store.totals.measures import FIRST_TIME, USAGE_ROWS, Measure, measure, measures_of
 from abplatform.store.totals.sources import Source
 
 NO_CLIENT = ""

@@ -1,0 +1,67 @@
+"""A direct saving as sentences say it."""
+
+from collections.abc import Mapping
+
+from abplatform.analysis.direct_saving import DirectSaving
+from abplatform.analysis.wording import dollars, interval, listed, percent, signed_percent
+from abplatform.events import CREDITS_PER_DOLLAR
+
+WORTH_NAMING = 0.2  # of the saving, for a cause of its loss
+NEARLY_ALL = 0.99
+
+
+def fine_percent(share: float) -> str:
+    """A direct saving is known closely enough for two decimals where it is small."""
+    return f"{abs(share):.2%}" if 0 < abs(share) < 0.0195 else percent(share)
+
+
+def direct_sentence(direct: DirectSaving) -> str:
+    if direct.share is None:
+        return (
+            "Its direct saving is unknown, because the calls that carry the tokens have no known rates. "
+            "Add their model to prices.yaml."
+        )
+    figures = [interval(direct.low, direct.high, fine_percent)] * (direct.low is not None)
+    if direct.dollars_per_month:
+        figures.append(f"{dollars(direct.dollars_per_month * CREDITS_PER_DOLLAR)} a month")
+    verb = "would remove" if direct.is_forecast else "removes"
+    clauses = [f"It {verb} {fine_percent(direct.share)} of cost directly"]
+    clauses[0] += f" ({', '.join(figures)})" * bool(figures)
+    gives_back = max(direct.recoveries or 0, 0)
+    if direct.recoveries is not None:
+        clauses.append(f"recoveries give back {fine_percent(gives_back) if gives_back else 'nothing'}")
+    if direct.cancelling_calls:
+        rest = "the rest" if gives_back else "that"
+        clauses.append(f"{fine_percent(direct.cancelling_calls)} more calls would cancel {rest}")
+    if direct.whole is not None:
+        ends = interval(direct.whole_low, direct.whole_high)
+        clauses.append(f"the measured whole is {signed_percent(direct.whole)} ({ends})")
+    else:
+        clauses.append("the whole is not measured yet")
+    return " ".join(["; ".join(clauses) + ".", *_limits(direct)])
+
+
+def _limits(direct: DirectSaving) -> list[str]:
+    limits = []
+    if direct.covered < NEARLY_ALL:
+        limits.append(f"Clients that report this saving have {percent(direct.covered)} of the cost.")
+    if direct.applied is not None and direct.applied < NEARLY_ALL:
+        limits.append(f"The variant applied only {percent(direct.applied)} of the savings that it reported.")
+    if direct.unpriced > 1 - NEARLY_ALL:
+        limits.append(f"It leaves out {percent(direct.unpriced)} of the tokens, which have no known rates.")
+    return limits
+
+
+def lost_clause(direct: DirectSaving, calls: float | None, parts: Mapping[str, float]) -> str:
+    share = direct.share or 0
+    least, causes = WORTH_NAMING * share, []
+    if (direct.recoveries or 0) > least:
+        causes.append(f"recoveries give back {fine_percent(direct.recoveries or 0)}")
+    if calls and calls > least:
+        causes.append(f"the variant makes {fine_percent(calls)} more model calls")
+    name, rise = max(parts.items(), key=lambda part: part[1], default=("", 0))
+    if rise > least:
+        causes.append(f"the ledger's largest rise is {fine_percent(rise)} of cost, in {name}")
+    how_much = "the" if (direct.whole or 0) > -share / 2 else "part of the"
+    why = f": {listed(causes)}" if causes else ", and the data does not show why"
+    return f"{how_much} direct saving of {fine_percent(share)} is being lost{why}"
