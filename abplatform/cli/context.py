@@ -31,7 +31,7 @@ def show(*parts: "RenderableType") -> None:
     # In a pipe, a wrapped line would break `grep`.
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     for part in parts:
-        console.print(part)
+        console.print(part, crop=False)
 
 
 def progress_bar() -> "Progress":

@@ -17,6 +17,7 @@ from abplatform.ledger.runs import begins, running_sum
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.threads import Aside
 from abplatform.ledger.tools import Results, tool_results
+from abplatform.ledger.what_ifs import what_ifs
 from abplatform.telemetry.pricing import PriceBook
 
 _REBUILT = ("under_5m", "5m_to_1h", "over_1h")
@@ -45,10 +46,13 @@ def trace(events: EventTable, calls: Calls, group: Ints) -> Costs:
     rows.add(Cause(causes.OUTPUT, "billed"), output * is_useful)
     rows.add(Cause(causes.TOOL_RESULTS, "fees"), calls.rates.fees * ~is_beside)
 
-    _carry(rows, calls, slices_of(events, calls, results), calls.rates.read * is_useful)
+    contexts = Contexts(calls, slices := slices_of(events, calls, results))
+    _carry(rows, calls, slices, contexts, calls.rates.read * is_useful)
     _rewrite(rows, calls)
     _set_aside(rows, events, calls, is_beside)
     _count(rows, events, calls, is_step)
+    for what_if in what_ifs(calls, slices, contexts):
+        rows.add(*what_if)
     return rows.costs()
 
 
@@ -59,10 +63,10 @@ def _asks_only_for(is_such: Mask, calls: Calls, results: Results) -> Mask:
     return (such > 0) & (others == 0)
 
 
-def _carry(rows: Rows, calls: Calls, slices: Slices, read_rate: Floats) -> None:
+def _carry(rows: Rows, calls: Calls, slices: Slices, contexts: Contexts, read_rate: Floats) -> None:
     """A call reads its oldest tokens from the cache, writes the next, and takes the newest fresh."""
     rows.add_each(slices.cause, slices.call, np.zeros(len(slices.call)), slices.tokens)
-    contexts, cached = Contexts(calls, slices), calls.read + calls.rewritten
+    cached = calls.read + calls.rewritten
     ends = [
         contexts.at(end) for end in (cached, np.maximum(cached, calls.read + calls.written), calls.context)
     ]

@@ -1,6 +1,7 @@
 """Changes that `abplatform new --change` can write, as a stock agent or a team's own harness makes them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -105,6 +106,14 @@ def variants_for(name: str, agent: str | None, to: str | None) -> Variants:
         control, value = {}, {value: given}
     hypothesis = change.hypothesis.format(given)
     return Variants(name, hypothesis, change.variant, control, value, change.metrics, agent, profile)
+
+
+def new_command(change: str, agent: str | None, to: str | None) -> str:
+    """The start of the command that writes it."""
+    options = {"--change": change, "--agent": agent, "--to": to}
+    return shlex.join(
+        ["abplatform", "new", *(word for pair in options.items() if pair[1] for word in map(str, pair))]
+    )
 
 
 def _given(name: str, to: str | None) -> int | str | None:

@@ -1,0 +1,1 @@
+"""The bill by its causes, and what could be saved."""

@@ -1,0 +1,148 @@
+"""The most that each ready change could have saved for one client, with what that assumes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from abplatform.analysis.planning.changes import SMALL_MODELS
+from abplatform.analysis.wording import counted, dollars
+from abplatform.events import Event
+from abplatform.ledger import causes, what_ifs
+from abplatform.ledger.causes import Amount, Sums, added, credits_of
+from abplatform.telemetry.pricing import PriceBook
+from abplatform.telemetry.pricing.rates import Rates, charges
+from abplatform.text import PLAIN_VALUE
+
+_FAMILIES = {"claude": "claude", "gpt": "codex"}  # a word in a model's name, and its maker's agent
+
+
+class Usage(NamedTuple):
+    """Of one stock agent, or of all other clients."""
+
+    agent: str | None
+    by_model: Mapping[str, Sums]
+    book: PriceBook
+    time: int  # whose prices compare two models
+
+    @property
+    def total(self) -> Sums:
+        return added(*self.by_model.values())
+
+
+class Ceiling(NamedTuple):
+    credits: float
+    title: str
+    assumption: str  # or, where nothing is saved, why not
+    to: str | None = None  # what the change is set to
+
+
+def longer_cache(usage: Usage) -> Ceiling:
+    kept, dearer = (credits_of(usage.total, *each) for each in (what_ifs.CACHE_KEPT, what_ifs.DEARER_WRITES))
+    title = "Keep the cache for an hour"
+    if not kept:
+        return Ceiling(0, title, "No cache that could have lasted an hour was lost in a shorter pause.")
+    sums = f"saves {dollars(kept)} after pauses, and its dearer writes cost {dollars(dearer)}"
+    if kept <= dearer:
+        return Ceiling(kept - dearer, title, f"It is a loss: it {sums}.")
+    return Ceiling(kept - dearer, title, f"The cache outlasts every pause of 5 to 60 minutes. That {sums}.")
+
+
+def compress_output(usage: Usage) -> Ceiling:
+    credits, title = credits_of(usage.total, *what_ifs.NOISY_OUTPUT), "Compress noisy output"
+    if not credits:
+        return Ceiling(0, title, "No tool call says that it ran an install, a build, a test or a linter.")
+    assumption = (
+        "All output of installs, builds, tests and linters is dropped, and the agent misses none of it. "
+        "A real compressor keeps the failures, and so saves only a part."
+    )
+    return Ceiling(credits, title, assumption)
+
+
+def smaller_context(usage: Usage) -> Ceiling:
+    total, title = usage.total, "Start with a smaller context"
+    half = total.get(what_ifs.HALF_THE_START, Amount())
+    threads = sum(total.get(each, Amount()).amount for each in (causes.MAIN_THREADS, causes.SUBAGENT_THREADS))
+    if not (half.credits and threads):
+        return Ceiling(0, title, "No call could be placed in a conversation.")
+    yours = " Only instructions and added tools are yours to cut." * bool(usage.agent)
+    assumption = (
+        f"The starting context, which averages {round(half.amount / threads, -2):,.0f} tokens, is halved, "
+        f"and the agent works as before.{yours}"
+    )
+    return Ceiling(half.credits, title, assumption)
+
+
+def earlier_compaction(usage: Usage) -> Ceiling:
+    def at(size: int) -> Ceiling:
+        cost, title = total[what_ifs.compacting_at(size)], f"Compact at {size:,} tokens"
+        saved = credits_of(total, *what_ifs.left_out_at(size))
+        sums = (
+            f"saves {dollars(saved)}, and {counted(round(cost.amount), 'more compaction')} "
+            f"would cost {dollars(cost.credits)}"
+        )
+        assumption = (
+            f"Each compaction keeps {what_ifs.KEPT_TOKENS:,} tokens beside the starting context, and the "
+            f"agent needs nothing else again. The shorter context {sums}."
+        )
+        words = assumption if saved > cost.credits else f"It is a loss: it {sums}."
+        return Ceiling(saved - cost.credits, title, words, str(size))
+
+    total, least = usage.total, min(what_ifs.COMPACTION_SIZES)
+    sizes = [size for size in what_ifs.COMPACTION_SIZES if what_ifs.compacting_at(size) in total]
+    unneeded = Ceiling(0, "Compact earlier", f"No conversation went on beyond {least:,} tokens.")
+    return max(map(at, sizes), key=lambda each: each.credits, default=unneeded)
+
+
+def batch_background(usage: Usage) -> Ceiling:
+    total, title = usage.total, "Batch background results"
+    credits = credits_of(total, causes.BACKGROUND_FETCHES)
+    credits += credits_of(total, causes.SUBAGENTS, causes.BACKGROUND_FETCHES)
+    if not credits:
+        return Ceiling(0, title, "No call is known to have done nothing but fetch a background result.")
+    return Ceiling(credits, title, "No model call is ever made only to fetch a background result.")
+
+
+def cheaper_subagents(usage: Usage) -> Ceiling:
+    def on(model: str) -> Ceiling:
+        saved = sum(_saved_on(model, name, sums, usage) for name, sums in usage.by_model.items())
+        assumption = f"Sub-agents use as many tokens on {model} as they do now, and their work is as good."
+        return Ceiling(saved, f"Run sub-agents on {model}", assumption, model)
+
+    why_not = "No sub-agent is known to have run."
+    if credits_of(usage.total, causes.SUBAGENTS):
+        why_not = "No cheaper model is known."
+    nothing = Ceiling(0, "Run sub-agents on a cheaper model", why_not)
+    return max([nothing, *map(on, sorted(set(_smaller_models(usage))))], key=lambda each: each.credits)
+
+
+def _smaller_models(usage: Usage) -> Iterator[str]:
+    """The maker's small model. A team's own harness can also take any that it already converses with."""
+    for model, sums in usage.by_model.items():
+        for word, agent in _FAMILIES.items():
+            has_another_maker = usage.agent in SMALL_MODELS and usage.agent != agent
+            if word in model.lower() and what_ifs.SUBAGENT_CALLS in sums and not has_another_maker:
+                yield SMALL_MODELS[agent]
+        converses = credits_of(sums, causes.OUTPUT, "carried") or what_ifs.SUBAGENT_CALLS in sums
+        if usage.agent is None and converses and PLAIN_VALUE.fullmatch(model):
+            yield model
+
+
+def _saved_on(other: str, model: str, sums: Sums, usage: Usage) -> float:
+    """By the ratio of the two prices, since the bill may be one that the client reported."""
+    if not (calls := sums.get(what_ifs.SUBAGENT_CALLS, Amount()).amount):
+        return 0
+    tokens = [sums.get(cause, Amount()).amount / calls for cause in what_ifs.SUBAGENT_TOKENS.values()]
+    average = Event("", "", usage.time, "model_call", input_tokens=max(round(tokens[0]), 1))
+    old, new = (usage.book.rates(average._replace(model=each)) for each in (model, other))
+    if not (isinstance(old, Rates) and isinstance(new, Rates) and (price := charges(old, *tokens)[0])):
+        return 0
+    return float(credits_of(sums, causes.SUBAGENTS) * (1 - charges(new, *tokens)[0] / price))
+
+
+CEILINGS: dict[str, Callable[[Usage], Ceiling]] = {
+    "longer-cache": longer_cache,
+    "compress-output": compress_output,
+    "smaller-context": smaller_context,
+    "earlier-compaction": earlier_compaction,
+    "batch-background": batch_background,
+    "cheaper-subagents": cheaper_subagents,
+}

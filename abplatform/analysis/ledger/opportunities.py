@@ -1,0 +1,144 @@
+"""What to test next: the ready changes, ranked by the most that each could save."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from abplatform import clock
+from abplatform.agents.stock import AGENTS
+from abplatform.analysis.explain.worth import DAYS_PER_MONTH
+from abplatform.analysis.ledger.ceilings import CEILINGS, Ceiling, Usage
+from abplatform.analysis.planning.changes import CHANGES, new_command
+from abplatform.analysis.planning.designs import LONGEST_PLAN, design_in_time, name_of
+from abplatform.analysis.planning.power import Planner
+from abplatform.analysis.wording import counted, dollars, percent
+from abplatform.ledger.causes import Ledger, Sums, added, bill_of
+from abplatform.store.db.database import Database
+from abplatform.telemetry.pricing import PriceBook
+
+SMALLEST_SHARE = 0.001  # of the bill
+LARGEST_EFFECT = 0.95  # that the planner is asked about
+USUAL_WEEK = 7
+_AGENT_OF = {agent.client: name for name, agent in AGENTS.items()}
+# These remove tokens, which both arms can report. The others change a price, or when a context is cut.
+_REMOVE_TOKENS = ("compress-output", "smaller-context", "batch-background")
+
+
+@dataclass(frozen=True)
+class Opportunity:
+    change: str
+    title: str
+    agent: str | None  # the stock agent that it is for; None for a team's own harness
+    credits: float  # the ceiling, over the report's days
+    share: float  # of the bill
+    credits_per_month: float
+    assumption: str
+    effect: float  # the share, as rounded for the planner
+    days_to_confirm: int | None
+    confirmation: str
+    to: str | None
+    command: str
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    change: str
+    title: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Opportunities:
+    note: str
+    ranked: list[Opportunity]
+    left_out: list[LeftOut]
+
+
+def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Database]) -> Opportunities:
+    """`history` gives the usage for the planner, which is read only if there is something to test."""
+    if not (ledger.first_day and ledger.last_day and (bill := bill_of(ledger.total))):
+        return Opportunities("No priced model call shows what could be saved.", [], [])
+    days, usages = (ledger.last_day - ledger.first_day).days + 1, list(_usages(ledger, book))
+    planner = cache(lambda: Planner(history(), resamples=0))
+    ranked, left_out = [], []
+    for change, ceiling_of in CEILINGS.items():
+        # One experiment makes one change, so it is offered for the client that has the most to gain.
+        found = [(ceiling_of(usage), usage.agent) for usage in usages]
+        offered = [each for each in found if CHANGES[change].suits(each[1]) and each[0].credits > 0]
+        ceiling, agent = max(offered or found, key=lambda each: (each[0].credits != 0, each[0].credits))
+        if reason := _why_left_out(change, ceiling, agent, bill):
+            left_out.append(LeftOut(change, ceiling.title, reason))
+            continue
+        others = sum(each.credits for each, _ in offered) - ceiling.credits
+        more = f" Your other clients could save up to {dollars(others)} more." * (
+            others >= SMALLEST_SHARE * bill
+        )
+        effect = min(float(percent(ceiling.credits / bill).removesuffix("%")) / 100, LARGEST_EFFECT)
+        days_to_confirm, confirmation = _confirmation(planner(), change, effect)
+        ranked.append(
+            Opportunity(
+                change=change,
+                title=ceiling.title,
+                agent=agent,
+                credits=ceiling.credits,
+                share=ceiling.credits / bill,
+                credits_per_month=ceiling.credits / days * DAYS_PER_MONTH,
+                assumption=ceiling.assumption + more,
+                effect=effect,
+                days_to_confirm=days_to_confirm,
+                confirmation=confirmation,
+                to=ceiling.to,
+                command=f"{new_command(change, agent, ceiling.to)} --effect {percent(effect)}",
+            )
+        )
+    return Opportunities(_note(days), sorted(ranked, key=lambda each: -each.credits), left_out)
+
+
+def _usages(ledger: Ledger, book: PriceBook) -> Iterator[Usage]:
+    """The dearest first."""
+    found: dict[str | None, dict[str, Sums]] = {}
+    for labels, sums in ledger.by_labels.items():
+        by_model = found.setdefault(_AGENT_OF.get(labels.client), {})
+        by_model[labels.model] = added(by_model.get(labels.model, {}), sums)
+    noon = clock.to_instant(ledger.last_day) + clock.DAY // 2 if ledger.last_day else 0
+    usages = (Usage(agent, by_model, book, noon) for agent, by_model in found.items())
+    return iter(sorted(usages, key=lambda usage: -bill_of(usage.total)))
+
+
+def _why_left_out(change: str, ceiling: Ceiling, agent: str | None, bill: float) -> str | None:
+    if ceiling.credits <= 0:
+        return ceiling.assumption
+    if ceiling.credits < SMALLEST_SHARE * bill:
+        return f"It could save under {percent(SMALLEST_SHARE)} of the bill."
+    if agent and not CHANGES[change].suits(agent):
+        most = f"{percent(ceiling.credits / bill)} of the bill"
+        return f"It could save up to {most}, but a variant cannot set it for {AGENTS[agent].client}."
+    return None
+
+
+def _confirmation(planner: Planner, change: str, effect: float) -> tuple[int | None, str]:
+    designs = planner.designs(effect)
+    if (design := design_in_time(designs)) and design.days:
+        return design.days, (
+            f"If it saved all of that, a test would confirm it in {counted(design.days, 'day')}, "
+            f"with {name_of(design)}."
+        )
+    counting = "Its direct saving can still be counted, from `saving` events."
+    if change not in _REMOVE_TOKENS:
+        counting = "Its direct saving can still be seen, in the parts of the bill."
+    if all(each.reason for each in designs):
+        return None, f"The planner cannot say how long a test needs: {designs[0].reason}. {counting}"
+    return None, f"A test is unlikely to confirm even that much within {LONGEST_PLAN} days. {counting}"
+
+
+def _note(days: int) -> str:
+    scaled = f"The monthly figures are scaled from {counted(days, 'day')} of usage."
+    if days < USUAL_WEEK:
+        scaled = (
+            f"The monthly figures and the days to confirm are scaled from only {counted(days, 'day')} of "
+            "usage, however few hours that held, and may be far off."
+        )
+    return (
+        "Each figure is a ceiling: the most that the change could save if the agent did nothing else "
+        f"differently. They overlap, so do not add them up. {scaled}"
+    )

@@ -1,0 +1,45 @@
+"""What to test next, as the terminal and the page both say it."""
+
+from collections.abc import Iterator
+from urllib.parse import urlencode
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from abplatform.agents.stock import AGENTS
+from abplatform.analysis.ledger.opportunities import Opportunities, Opportunity
+from abplatform.analysis.wording import dollars, percent
+
+HEADING = "What to test next"
+
+
+def headline(found: Opportunity) -> str:
+    return found.title + (f" ({AGENTS[found.agent].client})" if found.agent else "")
+
+
+def size(found: Opportunity) -> str:
+    return f"At most {dollars(found.credits)} in these days, which is {percent(found.share)} of the bill."
+
+
+def planner_link(found: Opportunity) -> str:
+    asked = {
+        "effect": f"{100 * found.effect:g}",
+        "change": found.change,
+        "agent": found.agent,
+        "to": found.to,
+    }
+    return "/planner?" + urlencode({name: value for name, value in asked.items() if value})
+
+
+def opportunities_report(found: Opportunities) -> Iterator[RenderableType]:
+    yield Text.assemble((f"{HEADING}. ", "bold"), found.note)
+    for number, each in enumerate(found.ranked, 1):
+        yield Text(f"\n{number}. {headline(each)}: up to {dollars(each.credits_per_month)} a month", "bold")
+        for line in (f"{size(each)} {each.assumption}", each.confirmation):
+            yield Padding.indent(Text(line), 3)
+        # A line break in a command would be copied with it.
+        yield Group(Text(f"   {each.command}", "cyan", no_wrap=True, overflow="ignore"))
+    if found.left_out:
+        yield Text("\nNot offered", "bold")
+        yield from (Text(f"- {each.title}. {each.reason}") for each in found.left_out)
