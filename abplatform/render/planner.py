@@ -1,15 +1,23 @@
 """The planner's answer, as the terminal and the page both show it."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from abplatform.analysis.planning.changes import Variants
-from abplatform.analysis.planning.designs import USUAL_DAYS, Design, Recommendation, days_in_words
+from abplatform.analysis.planning.designs import (
+    DEFAULT_EFFECT,
+    USUAL_DAYS,
+    Design,
+    Recommendation,
+    days_in_words,
+)
 from abplatform.analysis.planning.new_experiment import Written
 from abplatform.analysis.planning.power import Power
 from abplatform.analysis.wording import listed, percent
+from abplatform.config.fields import format_percent
 from abplatform.render.sections import Section, power_sections
 from abplatform.render.terminal import sections_report
 
@@ -40,6 +48,13 @@ def next_steps(written: Written, variants: Variants | None) -> str:
         f"Its profile is in {written.profile}.\nNext: {_PROFILE_NEEDS.get(written.profile.name, '')}"
         f"copy that profile into ~/.config/abplatform/profiles on each laptop, then {apply}. {launcher}"
     )
+
+
+def planned_command(start: str, power: Power, metric: str) -> str:
+    """With the options that give the same plan."""
+    options = ["--effect", format_percent(power.effect or DEFAULT_EFFECT)]
+    options += ["--share", format_percent(power.share)] * (power.share != 0.5)
+    return f"{start} {shlex.join(options + ['--metric', metric] * bool(metric))}"
 
 
 def recommendation_report(advice: Recommendation | None, *, simulated: bool) -> Iterator[RenderableType]:
