@@ -33,8 +33,10 @@ from abplatform.server.services import Services
 from abplatform.server.state.stream_limit import StreamLimit
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 
 MEMORY_SECONDS = 0.2
+LEDGER_SECONDS = 60  # so that the Spend page finds little left to trace
 ANALYST_NICENESS = 10
 # Requests that wait for the analyst or for a stuck writer each hold one, and must leave some for the rest.
 REQUEST_THREADS = 200
@@ -162,6 +164,7 @@ def _analyse(questions: socket.socket, secret: str, process: _Process) -> None:
     analyst = Analyst(process.database)
     repeat(analyst.prepare_pages, 1)
     repeat(analyst.refresh_wanted, MEMORY_SECONDS)
+    repeat(lambda: refresh_ledger(process.database), LEDGER_SECONDS)
     repeat(analyst.save, MEMORY_SECONDS)
     _server(analyst_app(analyst, secret), process.heartbeat).run([questions])
 

@@ -19,6 +19,7 @@ from sqlalchemy import (
     Executable,
     FromClause,
     Integer,
+    LargeBinary,
     SmallInteger,
     Table,
     Text,
@@ -52,6 +53,7 @@ _POSTGRES_TYPES = {
     Integer: "int4",
     SmallInteger: "int2",
     Boolean: "bool",
+    LargeBinary: "bytea",
 }
 _LOCK_SPACE = 0x6162
 _ROWS = bindparam("rows", type_=Text)
@@ -240,6 +242,11 @@ def is_among(connection: Connection, label: ColumnElement[str], values: Sequence
     if _is_sqlite(connection):
         return label.in_(select(func.json_each(to_json(values).decode()).table_valued("value").c.value))
     return label == any_(literal(list(values), ARRAY(Text)))
+
+
+def has_bytes(connection: Connection, whole: ColumnElement[bytes], part: bytes) -> ColumnElement[bool]:
+    find = func.instr if _is_sqlite(connection) else func.pg_catalog.position
+    return find(whole, literal(part, LargeBinary)) > 0
 
 
 def seldom_true(dialect: str, condition: ColumnElement[bool]) -> ColumnElement[bool]:

@@ -9,7 +9,8 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
 from abplatform.store.events.writes import price_book, write_prices
-from abplatform.store.totals.changes import note_edits
+from abplatform.store.totals.changes import interrupt_refreshers, note_edits
+from abplatform.store.totals.ledger.queue import queue_all_tracing
 from abplatform.telemetry.pricing import CATALOGUE_VERSION, RULES_VERSION, UNKNOWN_MODEL, Priced
 from abplatform.telemetry.pricing.model_ids import spellings
 
@@ -42,6 +43,8 @@ def reprice(database: Database) -> int:
                 if last is None:
                     shared_settings.write(connection, "priced_with", wanted)
                     shared_settings.write(connection, "pricing_rules", RULES_VERSION)
+                    # The ledger also uses prices that no call paid, such as that of a longer cache.
+                    queue_all_tracing(connection, interrupt_refreshers(connection))
                     return changed
         after = last
 

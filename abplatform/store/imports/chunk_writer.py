@@ -150,7 +150,7 @@ class ChunkWriter:
 
     def _new_rows(self, events: pa.Table, book: PriceBook) -> _NewRows:
         rows = with_prices(events, book)
-        bulk = self._roll_up(rows)
+        bulk = self._roll_up(rows, book)
         for name, value in (("source", self._source.id), ("received_at", self._now)):
             rows = rows.append_column(name, pa.repeat(value, len(rows)))
         kinds = records(

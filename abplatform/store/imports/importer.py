@@ -16,7 +16,7 @@ from abplatform.store.imports.repeats import check_ids
 from abplatform.store.imports.running_totals import as_steps, ask_if_running_totals
 from abplatform.store.imports.shared_rows import note_file
 from abplatform.store.runs.definitions import find_run, load_runs
-from abplatform.store.totals.refresh import refresh
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.upkeep.forgotten import Forgotten
 from abplatform.telemetry.tables.arrays import in_threads
 from abplatform.telemetry.tables.ids import alike_users
@@ -117,7 +117,7 @@ def import_table(
             writer.identified,
             with_events=total(counts).new_events < spool.events,
         )
-    refresh(database)
+    refresh_ledger(database)
     return Imported(
         reading,
         destination.zone.key,

@@ -15,7 +15,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events, imports
 from abplatform.store.events.ingest import ingest
 from abplatform.store.imports.import_log import take_out
-from abplatform.store.totals.refresh import refresh
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.upkeep.forgotten import Forgotten
 from abplatform.telemetry.tables.reading import Fingerprint
 
@@ -66,7 +66,7 @@ def import_transcripts(
             batch, waiting[:BATCH_EVENTS] = waiting[:BATCH_EVENTS], []
             imported.rejected.update(str(error) for _, error in ingest(database, batch, now=now))
         progress()
-    refresh(database)
+    refresh_ledger(database)
     return imported
 
 

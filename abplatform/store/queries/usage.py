@@ -74,7 +74,7 @@ def usage(
     zone, users, span = (
         shared_settings.time_zone(connection),
         all_users(connection),
-        _span(connection, since, until),
+        span_of(connection, since, until),
     )
     parts = in_chunks(
         users, lambda own, some: _by_group(own, [Window(user, "", *span) for user in some], by), connection
@@ -155,7 +155,7 @@ def _figures(groups: Slices) -> dict[str, list[Any]]:
     }
 
 
-def _span(connection: Connection, since: date | None, until: date | None) -> tuple[int, int]:
+def span_of(connection: Connection, since: date | None, until: date | None) -> tuple[int, int]:
     days, zone = DateRange(since=since, until=until), shared_settings.time_zone(connection)
     return days.begins_at(zone), days.ends_at(zone) or FOREVER
 
@@ -164,7 +164,7 @@ def raw_events(
     connection: Connection, *, user: str | None, session: str | None, since: date | None, until: date | None
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Column names and rows. `credits` is what counts: as reported, or else as priced."""
-    first, past = _span(connection, since, until)
+    first, past = span_of(connection, since, until)
     query = select(*(events.c[name] for name in Event._fields if name != "credits"), credits)
     if user is not None:
         query = query.where(events.c.user.in_(stored_ids(connection, [user])))

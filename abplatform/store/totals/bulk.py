@@ -25,10 +25,13 @@ from abplatform.store.totals.event_columns import (
     examples,
     grouped,
 )
+from abplatform.store.totals.ledger.bulk import BulkSheets, bulk_sheets, store_bulk_sheets
+from abplatform.store.totals.ledger.tracing import FIELDS
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.own_measures import own_measures
 from abplatform.store.totals.raw_events import fields_for, is_text
 from abplatform.store.totals.rollup_rows import RollupRows, rollup_rows, store
+from abplatform.telemetry.pricing import PriceBook
 
 
 class Bulk(NamedTuple):
@@ -37,9 +40,10 @@ class Bulk(NamedTuple):
     rows: RollupRows
     zone: tzinfo
     insertion: Insertion  # of the built-in rows
+    sheets: BulkSheets
 
 
-def bulk_roller(connection: Connection) -> Callable[[pa.Table], Bulk]:
+def bulk_roller(connection: Connection) -> Callable[[pa.Table, PriceBook], Bulk]:
     """A function that needs no connection, so it can run beside the writing.
 
     Its events have the columns of their table, and one that is left out is null.
@@ -57,6 +61,7 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
         ]
         queue(connection, moments, arrived_at=now)
         return
+    store_bulk_sheets(connection, bulk.sheets, bulk.days, sequence)
     # A day that has other events too must be read whole.
     users, starts = list({user for user, _ in bulk.days}), [day for _, day in bulk.days] or [0]
     shared: set[tuple[str, int]] = set()
@@ -81,8 +86,8 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
         store(connection, bulk.rows, bulk.days, sequence, now, bulk.insertion.run)
 
 
-def _roll_up(events: pa.Table, *, zone: tzinfo, own: list[Measure], is_sqlite: bool) -> Bulk:
-    names = [name for name in fields_for(own) if name in events.column_names]
+def _roll_up(events: pa.Table, book: PriceBook, *, zone: tzinfo, own: list[Measure], is_sqlite: bool) -> Bulk:
+    names = [name for name in dict.fromkeys((*fields_for(own), *FIELDS)) if name in events.column_names]
     numbers = {"grain": np.zeros(len(events))} | {n: _floats(events[n]) for n in names if not is_text(n)}
     users = _coded(events["user"])
     latest = (times := events["time"].to_numpy()).max()
@@ -98,7 +103,8 @@ def _roll_up(events: pa.Table, *, zone: tzinfo, own: list[Measure], is_sqlite: b
     rows = rollup_rows(days, columns, own)
     built_in = pa.table({name: pa.array(values, from_pandas=True) for name, values in rows.built_in.items()})
     late = {days[n] for n in day[anchors(columns).is_doubtful].tolist()}
-    return Bulk(days, late, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite))
+    sheets = bulk_sheets(days, columns, book, is_sqlite=is_sqlite)
+    return Bulk(days, late, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite), sheets)
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:

@@ -14,9 +14,11 @@ from abplatform.store.db.schema.runs import stored_results
 from abplatform.store.db.schema.totals import (
     changed_days,
     late_signals,
+    ledger_sheets,
     own_rollups,
     rollup_state,
     rollups,
+    untraced_days,
     user_days,
 )
 from abplatform.store.totals.versions import last_received
@@ -46,9 +48,10 @@ def queue(connection: Connection, moments: _Moments, *, arrived_at: int, exposur
 
 
 def interrupt_refreshers(connection: Connection) -> int:
-    """Take the next turn at changing rollups. What another computed before now will not be stored."""
-    raised = update(rollup_state).values(sequence=rollup_state.c.sequence + 1)
-    sequence: int = connection.execute(raised.returning(rollup_state.c.sequence)).scalar_one()
+    """Take the next turn at rollups and at the ledger. What another computed before will not be stored."""
+    state = rollup_state.c
+    raised = update(rollup_state).values(sequence=state.sequence + 1, tracings=state.tracings + 1)
+    sequence: int = connection.execute(raised.returning(state.sequence)).scalar_one()
     return sequence
 
 
@@ -56,7 +59,7 @@ def queue_everything(connection: Connection) -> None:
     """Delete all rollups, to have them computed afresh."""
     note_deletion(connection)
     shared_settings.write(connection, "last_arrival", str(last_received(connection)))
-    for table in (rollups, own_rollups, user_days, changed_days, late_signals):
+    for table in (rollups, own_rollups, user_days, changed_days, late_signals, ledger_sheets, untraced_days):
         connection.execute(delete(table))
     quarters = select(events.c.user, events.c.time // clock.QUARTER_HOUR).distinct()
     for rows in connection.execute(quarters, execution_options={"yield_per": 100_000}).partitions():

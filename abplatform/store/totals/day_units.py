@@ -88,6 +88,9 @@ class DayReader(WindowReader):
     def tasks(self, by: tuple[str, ...]) -> Slices:
         return self._by_day(super().tasks(_and_whose(by)), by)
 
+    def ledger(self, by: tuple[str, ...], experiment: str) -> Slices:
+        return self._by_day(super().ledger(_and_whose(by), experiment), by).merged()
+
     def _by_day(self, rows: Slices, by: tuple[str, ...]) -> Slices:
         users = (self._windows[n].user for n in rows.owner.tolist())
         days = rows.label("day").decoded()

@@ -12,6 +12,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.runs.final_results import final_results_of
 from abplatform.store.totals.held import HeldTotals
 from abplatform.store.totals.latest_prices import LatestPrices
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.totals.refresh import refresh
 from abplatform.store.totals.unit_slices import SliceReader
 from abplatform.store.totals.unit_totals import Matured, Totals
@@ -38,8 +39,10 @@ def load_totals(
     With a `trigger`, only units that sent that signal count, from then on. `split_by` names a field of
     events that is to take the place of their surface.
     """
-    # The kill switch's check of one run must not be the one to work off somebody's large backlog.
-    refresh(database, whole=metrics is None)
+    if metrics is None:
+        refresh_ledger(database)
+    else:  # the kill switch's check of one run must not be the one to work off somebody's large backlog
+        refresh(database, whole=False)
     names, in_full = tuple(dict.fromkeys(run.metrics if metrics is None else metrics)), metrics is None
     now, until = now or clock.now(), cutoff or FOREVER
     may_hold = not (split_by or run.reads_from) and cutoff in map(run.cutoff, run.plan.variants)

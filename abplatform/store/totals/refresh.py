@@ -15,6 +15,7 @@ from abplatform.store.db.dialects import Columns, all_rows, delete_rows
 from abplatform.store.db.schema.columns import Label
 from abplatform.store.db.schema.totals import changed_days, own_rollups, rollup_state, rollups, user_days
 from abplatform.store.totals.late_signals import find_moves, store_moves
+from abplatform.store.totals.ledger.queue import queue_tracing
 from abplatform.store.totals.own_measures import (
     number_of,
     own_measures,
@@ -90,6 +91,7 @@ def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
             delete_rows(connection, table, _DAY, with_events)
         arrived_at = max(row.arrived_at or 0 for row in queued)
         store(connection, rows, sorted({(row.user, row.day) for row in queued}), sequence, arrived_at)
+        queue_tracing(connection, with_events, sequence)
         done = [(row.user, row.day, row.stamp) for row in queued]
         delete_rows(connection, changed_days, _DAY | {"stamp": BigInteger()}, done)
         store_moves(connection, moves)

@@ -172,6 +172,7 @@ class SliceReader:
         if self.in_full:
             found["models"] = reader.sums(("is_recent", "model", "grain"), _BY_MODEL)
             found["tasks"] = reader.tasks(("is_recent",))
+            found["ledger"] = reader.ledger(("is_recent", "client"), self.run.key)
         return found
 
     def _sessions(self, reader: WindowReader) -> dict[str, Slices]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from abplatform.store.events.rejections import Strays
 from abplatform.store.totals.event_columns import Coded, Floats, Ints, Mask, coded
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, price_effect
+from abplatform.store.totals.ledger.owners import OwnerLedger
 from abplatform.store.totals.measures import (
     CREDITS,
     DAYS,
@@ -133,6 +134,11 @@ class Totals:
         for model, amount in sorted(zip(models, amounts.tolist(), strict=True)):
             totals[model] += amount
         return totals
+
+    @property
+    def ledger(self) -> OwnerLedger:
+        """Of each unit. Only full totals have it."""
+        return OwnerLedger(self.slices["ledger"], len(self.units))
 
     @property
     def day_unit(self) -> Ints:

@@ -26,6 +26,8 @@ from abplatform.store.db.schema.totals import changed_days, user_days
 from abplatform.store.totals import window_queries as sql
 from abplatform.store.totals.attribution import attributed
 from abplatform.store.totals.event_columns import Coded, Ints, coded
+from abplatform.store.totals.ledger.owners import as_slices
+from abplatform.store.totals.ledger.reading import SheetReader
 from abplatform.store.totals.measures import (
     COLUMNS,
     SESSIONS,
@@ -140,6 +142,17 @@ class WindowReader:
         seconds = (np.fromstring(" ".join(texts), sep=" ") / 1000).astype(np.float32)
         labels = Coded(found.labels.codes[of_task], found.labels.names)
         return Slices(by, found.owner[of_task], labels, {TASK_SECONDS: seconds})
+
+    def ledger(self, by: tuple[str, ...], experiment: str) -> Slices:
+        """By some of a sheet's labels and `is_recent`. Of savings, it has those of one experiment."""
+        excluded, skipped = self._selection.excluded, [day for day, _ in self._selection.skipped]
+        reader = SheetReader(self._connection, self._windows, skipped, excluded)
+        sheets, owner = reader.read([day[:2] for day in self._raw_days] if excluded else ())
+        codes, names = sheets.label(*("day" if name == "is_recent" else name for name in by))
+        if "is_recent" in by:
+            at = by.index("is_recent")
+            names = [(*each[:at], each[at] >= self._recent_from, *each[at + 1 :]) for each in names]
+        return as_slices(sheets, owner, by, Coded(codes, names).distinct(), experiment)
 
     def _rows(self, query: Select[Any], **parameters: object) -> list[tuple[Any, ...]]:
         parameters |= self._spans | {"recent_from": self._recent_from}

@@ -21,6 +21,8 @@ _LEFT_OUT = (
     "user_days",
     "changed_days",
     "late_signals",
+    "ledger_sheets",
+    "untraced_days",
     "rollup_state",
     "stored_results",
     "passes",

@@ -12,7 +12,15 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import is_among
 from abplatform.store.db.schema import metadata
 from abplatform.store.db.schema.events import events, exposures, rejections, stray_users, unclaimed_events
-from abplatform.store.db.schema.totals import changed_days, late_signals, own_rollups, rollups, user_days
+from abplatform.store.db.schema.totals import (
+    changed_days,
+    late_signals,
+    ledger_sheets,
+    own_rollups,
+    rollups,
+    untraced_days,
+    user_days,
+)
 from abplatform.store.events.reconcile.claims import delete_unused_claims
 from abplatform.store.events.traces import delete_old_spans, forget_traces
 from abplatform.store.events.users import drop_unused_aliases, stored_ids
@@ -20,7 +28,8 @@ from abplatform.store.laptops.bound_keys import hide_owner
 from abplatform.store.laptops.reports import forget_reports, prune
 from abplatform.store.marks import marks_to_keep
 from abplatform.store.runs import verdicts
-from abplatform.store.totals.changes import note_deletion
+from abplatform.store.totals.changes import interrupt_refreshers, note_deletion
+from abplatform.store.totals.ledger.queue import queue_continued
 from abplatform.store.upkeep.forgotten import note_forgetting
 from abplatform.text import clean_text
 
@@ -86,8 +95,9 @@ def _delete_days(connection: Connection, names: list[str], midnight: int) -> int
         ).rowcount
 
     note_deletion(connection)
+    queue_continued(connection, names, midnight, interrupt_refreshers(connection))
     deleted = remove(events, events.c.time < midnight)
-    for table in (changed_days, user_days, rollups, own_rollups):
+    for table in (changed_days, user_days, rollups, own_rollups, ledger_sheets, untraced_days):
         remove(table, table.c.day < midnight)
     remove(late_signals, late_signals.c.time < midnight)
     return deleted

@@ -24,7 +24,17 @@ from abplatform.text import pseudonym
 DAY = 24
 
 
-DERIVED = ("rollups", "own_rollups", "user_days", "changed_days", "late_signals", "rollup_state", "settings")
+DERIVED = (
+    "rollups",
+    "own_rollups",
+    "ledger_sheets",
+    "untraced_days",
+    "user_days",
+    "changed_days",
+    "late_signals",
+    "rollup_state",
+    "settings",
+)
 
 
 def settings_of(database):

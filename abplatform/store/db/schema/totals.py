@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, SmallInteger, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, SmallInteger, Table, Text
 
 from abplatform.store.db.schema.columns import Label, key, metadata, required
 
@@ -89,5 +89,36 @@ user_days = Table(
     sqlite_with_rowid=False,
 )
 
-# One row: the last turn at changing rollups, and how far own measures have been rolled up.
-rollup_state = Table("rollup_state", metadata, key("sequence", BigInteger), required("own_measures", Text))
+# The ledger of a session on one day, for each set of labels. SQLite stores rows this long best with a rowid.
+ledger_sheets = Table(
+    "ledger_sheets",
+    metadata,
+    key("user"),
+    key("session"),
+    key("day", BigInteger),
+    key("number", Integer),
+    *map(required, ("client", "surface", "model", "team")),
+    required("grain", SmallInteger),
+    *(required(name, BigInteger) for name in ("first_at", "last_at")),
+    *(required(name, LargeBinary) for name in ("causes", "amounts")),
+    Index("ledger_sheets_by_day", "user", "day"),
+)
+
+# The ledger's queue, with the turn in which each day last joined it.
+untraced_days = Table(
+    "untraced_days",
+    metadata,
+    key("user"),
+    key("day", BigInteger),
+    required("sequence", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# One row: the last turn at changing rollups, how far own measures are rolled up, and the ledger's last turn.
+rollup_state = Table(
+    "rollup_state",
+    metadata,
+    key("sequence", BigInteger),
+    required("own_measures", Text),
+    Column("tracings", BigInteger, nullable=False, server_default="0"),
+)

@@ -1,0 +1,107 @@
+"""The sheets inside some windows. Sessions that are queued, or that a window cuts, are traced on the spot."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection, Select, and_, select
+
+from abplatform import clock
+from abplatform.columns import Coded, Ints, Mask, examples, grouped
+from abplatform.events import Grain
+from abplatform.store.db import shared_settings
+from abplatform.store.db.dialects import all_rows, rows_parameter, rows_source
+from abplatform.store.db.schema.totals import ledger_sheets
+from abplatform.store.events.writes import price_book
+from abplatform.store.totals.ledger.queue import days_to_trace
+from abplatform.store.totals.ledger.sheets import Rows, Sheets
+from abplatform.store.totals.ledger.tracing import Day, WholeSessions, read_sessions, sheet_columns
+from abplatform.store.totals.measures import Measure, Where
+from abplatform.store.totals.raw_events import fields_for
+from abplatform.store.totals.window_queries import LONGEST_DAY, SPAN
+
+Bounds = tuple[str, str, int, int]  # the fields of a Window
+
+
+class OwnedSheets(NamedTuple):
+    sheets: Sheets
+    owner: Ints  # the place of each sheet's window, or -1
+
+
+class SheetReader:
+    """The windows are all of sessions or all of users, one for each."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        windows: Sequence[Bounds],
+        skipped: Collection[int] = (),
+        excluded: Where = (),
+    ) -> None:
+        """Neither the `skipped` days count, nor events that match `excluded`."""
+        self._connection, self._windows, self._skipped = connection, windows, list(skipped)
+        self._excluded, self._places = excluded, {window[:2]: n for n, window in enumerate(windows)}
+        self._of_sessions = any(session for _, session, _, _ in windows)
+        # The last is for what no window owns.
+        self._since, self._until = np.array([*(window[2:] for window in windows), (0, 0)], np.int64).T
+
+    def read(self, with_excluded: Collection[Day] = ()) -> OwnedSheets:
+        """`with_excluded` has at least the days on which an event is excluded."""
+        # The queues first: on Citus, a day that leaves them meanwhile is then seen either way.
+        raw = days_to_trace(self._connection, list({window[0] for window in self._windows}))
+        rows = self._stored()
+        sheets, owner = self._owned(rows)
+        since, until = self._since[owner], self._until[owner]
+        first, last, day = map(sheets.number, ("first_at", "last_at", "day"))
+        is_cut = ((first < since) & (since <= last)) | ((first < until) & (until <= last))
+        is_cut |= (sheets.number("grain") == Grain.DAILY) & (day < until) & (until < day + LONGEST_DAY)
+        if raw := raw.union(
+            with_excluded, ((rows[n][0], rows[n][2]) for n in np.flatnonzero(is_cut).tolist())
+        ):
+            found = read_sessions(self._connection, raw, fields_for([Measure("count", "", self._excluded)]))
+            new = sheet_columns(found.days, found.events, price_book(self._connection), self._counted(found))
+            kept = [row for row in rows if row[:3] not in found.outdated]
+            sheets, owner = self._owned([*kept, *zip(*new.values(), strict=True)])
+        is_inside = self._is_inside(owner, sheets.number("first_at"), sheets.number("day"))
+        return OwnedSheets(sheets, np.where(is_inside, owner, -1))
+
+    def _stored(self) -> Rows:
+        spans: dict[str, tuple[int, int]] = {}
+        for user, _, since, until in self._windows:
+            earliest, latest = spans.get(user, (since, until))
+            spans[user] = min(earliest, since), max(latest, until)
+        asked = rows_parameter(self._connection, SPAN, [(0, user, "", *span) for user, span in spans.items()])
+        return all_rows(self._connection, _within(self._connection.dialect.name), asked) if spans else []
+
+    def _owned(self, rows: Rows) -> OwnedSheets:
+        sheets = Sheets(rows)
+        return OwnedSheets(sheets, self._owners(sheets.text("user"), sheets.text("session")))
+
+    def _owners(self, user: Coded, session: Coded) -> Ints:
+        if not self._of_sessions:
+            return np.array([self._places.get((name, ""), -1) for name in user.names], np.int64)[user.codes]
+        one = examples(pair := grouped(user.codes, session.codes))
+        pairs = zip(user.take(one).decoded(), session.take(one).decoded(), strict=True)
+        return np.array([self._places.get(each, -1) for each in pairs], np.int64)[pair]
+
+    def _is_inside(self, owner: Ints, time: Any, day: Ints) -> Mask:
+        inside: Mask = (time >= self._since[owner]) & (time < self._until[owner])
+        return inside & ~np.isin(day, self._skipped)
+
+    def _counted(self, found: WholeSessions) -> Mask:
+        """By the rules of `WindowReader`, so that the parts add up to its credits."""
+        events, zone = found.events, shared_settings.time_zone(self._connection)
+        owner = self._owners(Coded(events.day, [user for user, _ in found.days]), events.text("session"))
+        spans = np.array([clock.day_around(day, zone) for _, day in found.days], np.int64)
+        starts, ends = spans[events.day].T
+        counted = self._is_inside(owner, events.number("time"), starts)
+        counted &= (events.number("grain") < Grain.DAILY) | (ends <= self._until[owner])
+        return counted & ~events.passing(self._excluded) if self._excluded else counted
+
+
+@cache
+def _within(dialect: str) -> Select[Any]:
+    span, sheet = rows_source(dialect, SPAN), ledger_sheets.c
+    near = and_(sheet.user == span.c.user, sheet.day > span.c.since - LONGEST_DAY, sheet.day < span.c.until)
+    return select(ledger_sheets).join_from(span, ledger_sheets, near)
