@@ -39,7 +39,7 @@ DOORS = ["notebook", "routes", "copying", "commands", "laptop"]
 GROUPS = {"doors": DOORS, "targets": [step for step in STEPS if step not in DOORS]}
 WITH_THEIR_OWN_DATABASE = {"frame", "laptop", "memory"}
 SIZES = {"10k": 10_000, "1M": MILLION, "10M": TEN_MILLION}
-SHAPES = ["team", "heavy"]
+SHAPES = ["team", "heavy", "agents"]
 
 
 def measure(stage: Stage, steps: Sequence[str]) -> Iterator[tuple[str, Row]]:
@@ -89,7 +89,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--postgres", metavar="URL", help="of a PostgreSQL user who may create databases")
     parser.add_argument("--no-sqlite", action="store_true")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES), help="in events")
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES[:2])
     parser.add_argument("--rows", nargs="*", choices=[*GROUPS, *STEPS], default=list(GROUPS))
     parser.add_argument("--skip", nargs="+", choices=STEPS, default=[], help="rows to leave out")
     parser.add_argument(

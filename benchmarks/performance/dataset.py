@@ -124,6 +124,6 @@ class Dataset:
 
 def _sent(table: pa.Table) -> Iterator[Sent]:
     for row in table.to_pylist():
-        yield {name: value for name, value in row.items() if value is not None} | {
-            "time": row["time"].isoformat()
-        }
+        team = {"attributes": {"team": row.pop("attributes.team")}} if "attributes.team" in row else {}
+        known = {name: value for name, value in row.items() if value is not None}
+        yield known | team | {"time": row["time"].isoformat()}

@@ -1,4 +1,4 @@
-"""Simulated usage in three shapes, made a column at a time so that ten million events take seconds."""
+"""Simulated usage in four shapes, made a column at a time so that ten million events take seconds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -98,6 +98,40 @@ def heavy(events: int, days: Days) -> pa.Table:
     )
 
 
+def agents(events: int, days: Days) -> pa.Table:
+    """Those sessions as a harness reports them: with threads, the sizes of results, and a prefix cache."""
+    table, random = heavy(events, days), np.random.default_rng([1, *days])
+    session, task, user = (
+        pc.dictionary_encode(table[name].combine_chunks()).indices.to_numpy()
+        for name in ("session", "task", "user")
+    )
+    is_call, is_tool = (pc.equal(table["type"], kind).to_numpy() for kind in _TYPES[:2])
+    in_subagent, rows = task % 7 == 3, len(task)
+    output, result = (random.lognormal(mean, 1.1, rows).astype(int) for mean in (5.3, 5.8))
+    growth = np.roll(output * is_call, 1) + result * is_tool
+    context = np.where(
+        in_subagent,
+        6000 + _running_total(growth, task),
+        25_000 + _running_total(growth * ~in_subagent, session) % 130_000,
+    )
+    thread, read = np.where(in_subagent, -task, session), np.zeros(rows, int)
+    calls = np.flatnonzero(is_call)[np.argsort(thread[is_call], kind="stable")]
+    pause = np.diff(table["time"].to_numpy()[calls])
+    is_warm = (
+        (np.diff(thread[calls]) == 0) & (np.diff(context[calls]) >= 0) & (pause < np.timedelta64(5, "m"))
+    )
+    read[calls[1:]] = context[calls[:-1]] * is_warm
+    tokens = {"input": context, "cache_read": read, "cache_write": context - read, "output": output}
+    columns = {
+        "thread": pc.if_else(in_subagent, _joined("main/", task), "main"),
+        "model": _texts([*MODELS, None], np.where(is_call, np.where(in_subagent, 1, session % 2 * 2), 3)),
+        "result_chars": pa.array(4 * result, mask=~is_tool),
+        "attributes.team": _joined("team-", user % 8),
+        **{f"{name}_tokens": pa.array(each, mask=~is_call) for name, each in tokens.items()},
+    }
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
 def crowd(events: int, days: Days) -> pa.Table:
     """A user for every 20 events of the other shapes, each with one call on every day."""
     users, random = events // 20, np.random.default_rng(list(days))
@@ -125,6 +159,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "team": Shape(team, Unit("user"), 14),
     "heavy": Shape(heavy, Unit("session"), 14),
+    "agents": Shape(agents, Unit("user"), 14),
     "crowd": Shape(crowd, Unit("user"), 0),
 }
 

@@ -17,7 +17,7 @@ from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.events import exposures
 from abplatform.store.events.ingest import ingest
 from abplatform.store.runs.stops import stop_by_hand
-from abplatform.store.totals.refresh import refresh
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 from benchmarks.performance.clients import Server
 from benchmarks.performance.dataset import KEY, START, Dataset, Sent, bodies
 from benchmarks.performance.meters import Cost, in_a_new_process, peak_memory
@@ -129,7 +129,7 @@ class Stage:
 
     def settle(self) -> None:
         """What the refresher and autovacuum would soon do, so that they run during no measurement."""
-        refresh(database := self.space.database)
+        refresh_ledger(database := self.space.database)
         database.empty_log()
         if not database.is_sqlite:
             with database.read() as connection:

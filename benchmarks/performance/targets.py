@@ -39,9 +39,11 @@ def _loading_rows(stage: Stage, door: str, cost: Cost) -> Rows:
 
 def first_commands(stage: Stage) -> Rows:
     """Straight after the import, beside the load peer."""
+    waste = stage.command("waste", "--json")
     first = stage.command("results", KEY, "--json")
     control = json.loads(first.printed)["variants"]["control"]["metrics"]
     yield Row("First `results`", first.seconds, "s", stage.peers.load_seconds, Target(0.4, [MILLION]))
+    yield Row("`waste`, beside that", waste.seconds, "s", first.seconds, Target(1, [MILLION]))
     for words, bound in (("usage --by day", 0.15), ("power", 0.7)):
         took = stage.command(*words.split()).seconds
         yield Row(f"`{words}`", took, "s", stage.peers.load_seconds, Target(bound, [MILLION]))
