@@ -10,6 +10,7 @@ from abplatform.columns import coded
 from abplatform.events import Event
 from abplatform.ledger.calls import read_calls
 from abplatform.ledger.causes import Labels, added, bill_of
+from abplatform.ledger.savings import saving_costs
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.tracing import trace
 from abplatform.store.db.schema.events import events
@@ -60,7 +61,7 @@ def traced_at_once(lab, key):
     stored, book = stored_events(lab)
     table, (group, keys) = EventTable.of(stored), coded(list(map(key, stored)))
     calls, found = read_calls(table, book), defaultdict(dict)
-    for costs in (trace(table, calls, group),):
+    for costs in (trace(table, calls, group), saving_costs(table, calls, group)):
         for number, sums in costs.by_group().items():
             found[keys[number]] = added(found[keys[number]], sums)
     return found

@@ -36,9 +36,11 @@ from abplatform.store.totals.windows import FOREVER
 
 
 class ReportedSavings(NamedTuple):
-    ledger: OwnerLedger  # of each user, from the day of the first saving on
+    """Reporting begins and ends within a day, so those two days count only where no day lies between."""
+
+    ledger: OwnerLedger  # of each user who was active on these days
     first_day: date
-    last_day: date  # of the last saving
+    last_day: date
 
 
 def period_ledger(database: Database, *, since: date | None = None, until: date | None = None) -> Ledger:
@@ -54,9 +56,9 @@ def period_ledger(database: Database, *, since: date | None = None, until: date 
             users += len(np.unique(owner[used]))
             for labels, sums in _sums(OwnedSheets(sheets, owner), [teams.get(n, "") for n in names]).items():
                 found[labels].append(sums)
-    return Ledger(
-        {labels: added(*found[labels]) for labels in sorted(found)}, *_ends(days, zone), len(days), users
-    )
+    dates = [_date(day, zone) for day in days]
+    by_labels = {labels: added(*found[labels]) for labels in sorted(found)}
+    return Ledger(by_labels, min(dates, default=None), max(dates, default=None), len(dates), users)
 
 
 def reported_savings(database: Database, experiment: str, *, since: int = 0) -> ReportedSavings | None:
@@ -73,14 +75,17 @@ def reported_savings(database: Database, experiment: str, *, since: int = 0) -> 
             by, owner = ("client", "day"), np.where(owner < 0, -1, users + owner)
             parts.append(as_slices(sheets, owner, by, sheets.label(*by), experiment))
             users += len(names)
-    first, last = _ends(days, zone)
-    if not (first and last):
+    if not days:
         return None
-    found = joined(parts)
-    found = joined([found], np.array(found.label("day").decoded()) >= min(days))
+    first, last = min(days), max(days)
+    second, before_last = clock.day_around(first, zone)[1], clock.day_around(last - 1, zone)[0]
+    if second <= before_last:
+        first, last = second, before_last
+    day = np.array((found := joined(parts)).label("day").decoded())
+    found = joined([found], (first <= day) & (day <= last))
     active, owner = np.unique(found.owner, return_inverse=True)
     found = replace(found.narrowed(("client",), found.values), owner=owner).merged()
-    return ReportedSavings(OwnerLedger(found, len(active)), first, last)
+    return ReportedSavings(OwnerLedger(found, len(active)), _date(first, zone), _date(last, zone))
 
 
 def _earliest_saving(connection: Connection, experiment: str, since: int) -> int | None:
@@ -134,6 +139,5 @@ def _teams_by_exposure(connection: Connection) -> dict[str, str]:
     return {user: team for (_, user, _), team in zip(rows, teams, strict=True) if team}
 
 
-def _ends(days: set[int], zone: tzinfo) -> tuple[date | None, date | None]:
-    dates = [clock.to_datetime(day, zone).date() for day in days]
-    return min(dates, default=None), max(dates, default=None)
+def _date(day: int, zone: tzinfo) -> date:
+    return clock.to_datetime(day, zone).date()

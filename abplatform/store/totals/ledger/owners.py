@@ -8,11 +8,12 @@ import numpy as np
 from abplatform.columns import Coded, Floats, Ints, examples, grouped
 from abplatform.events import SAVING
 from abplatform.ledger.causes import PARTS, PRICED_CALLS, Cause
+from abplatform.ledger.savings import RECOVERY
 from abplatform.store.totals.ledger.sheets import Sheets
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.slices import Slices
 
-_DETAILED = (PRICED_CALLS.part, "recovery")
+_DETAILED = (PRICED_CALLS.part, RECOVERY.part)
 
 
 @dataclass(frozen=True)

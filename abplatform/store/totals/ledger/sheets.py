@@ -18,7 +18,7 @@ from abplatform.ledger.costs import Costs
 _SHORTENED = (
     *("starting_context", "tool_results", "repeats", "prompts", "output", "cache_rebuilt"),
     *("background_fetches", "subagents", "compaction", "utility", "unattributed", "calls", "threads"),
-    *("saving", "recovery", "ceiling"),
+    *("saving", "recovery", "what_if"),
 )
 _SHORT = {part: chr(ord("A") + place) for place, part in enumerate(_SHORTENED)}
 _LONG = {short: part for part, short in _SHORT.items()}

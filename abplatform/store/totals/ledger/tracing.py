@@ -8,10 +8,10 @@ import numpy as np
 from sqlalchemy import BigInteger, Connection, and_, select
 
 from abplatform.columns import Coded, Ints, Mask, examples, grouped
-from abplatform.events import SAVING
 from abplatform.ledger import table
 from abplatform.ledger.calls import read_calls
 from abplatform.ledger.costs import Costs
+from abplatform.ledger.savings import saving_costs
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.tracing import trace
 from abplatform.store.db import shared_settings
@@ -85,7 +85,7 @@ def sheet_columns(
     labels[TEAM] = teams_in(events.text("attributes"))
     labels["grain"] = Coded(np.nan_to_num(events.number("grain")).astype(np.int64), range(3))
     session_day = grouped(events.day, session.codes)
-    has_cost = events.matches("type", ("model_call", SAVING))
+    has_cost = events.is_a("model_call")
     is_shown = has_cost | (np.bincount(session_day, has_cost) == 0)[session_day]
     if not len(rows := np.flatnonzero(is_shown if counted is None else is_shown & counted)):
         return {name: [] for name in Sheet._fields}
@@ -128,7 +128,7 @@ def teams_in(attributes: Coded) -> Coded:
 
 def _costs(events: EventTable, book: PriceBook, group: Ints) -> list[Costs]:
     calls = read_calls(events, book)
-    return [trace(events, calls, group)]
+    return [trace(events, calls, group), saving_costs(events, calls, group)]
 
 
 def _or_empty(label: Coded) -> Coded:

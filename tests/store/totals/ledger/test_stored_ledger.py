@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 import pytest
 from ledger_sessions import MODEL, assert_as_if_traced_at_once, flat, step, team_of
 from senders import Sender, rows
-from support import call, event, exposure, instant, on_both_databases
+from support import call, event, exposure, instant, on_both_databases, saving
 
 from abplatform import clock
 from abplatform.ledger.causes import Cause, bill_of, credits_of
 from abplatform.store.db.database import Database
 from abplatform.store.opening import open_database
-from abplatform.store.queries.ledger import period_ledger
+from abplatform.store.queries.ledger import period_ledger, reported_savings
 from abplatform.store.totals.ledger import reading
 from abplatform.store.totals.ledger import refresh as tracer
 from abplatform.store.totals.ledger.refresh import refresh_ledger
@@ -50,7 +50,7 @@ def test_any_order_of_batches_imports_and_refreshes_gives_the_same_ledger(lab, n
         random.choice([refresh, refresh_ledger, tracer._trace_a_chunk, id])(lab.database)
         assert_as_if_traced_at_once(lab, notebook)
     parts = {cause.part for cause in assert_as_if_traced_at_once(lab).total}
-    assert parts >= {"tool_results", "cache_rebuilt", "starting_context"}
+    assert parts >= {"tool_results", "cache_rebuilt", "starting_context", "saving"}
 
 
 def test_a_thread_keeps_its_context_over_midnight_and_a_late_event_corrects_the_next_day(lab):
@@ -146,3 +146,23 @@ def test_a_call_has_its_own_team_or_else_that_of_its_users_latest_exposure(lab):
     lab.send(call(credits=1), call(credits=2, attributes={"team": "c"}), call("other", credits=4))
     teams = period_ledger(lab.database).split("team")
     assert {team: bill_of(sums) for team, sums in teams.items()} == {"b": 1, "c": 2, "": 4}
+
+
+@on_both_databases
+def test_a_draft_has_everybodys_cost_from_the_day_of_its_first_saving(lab, notebook):
+    lab.send(call("early", credits=50), call("u", credits=9), call("other", 30, credits=7, client="bot"))
+    assert reported_savings(lab.database, "test") is None
+    lab.send(saving(hours=25, client="own"), step(26, 5000, 0, credits=2, client="own"))
+    lab.send(saving(hours=2, experiment="test-2", session="t"), step(3, 900, 0, session="t"))
+    for database in (notebook, lab.database):
+        ledger, first_day, last_day = reported_savings(database, "test")
+        assert (ledger.bill().tolist(), first_day, last_day) == (
+            pytest.approx([7, 2]),
+            SECOND_DAY,
+            SECOND_DAY,
+        )
+        assert ledger.credits("saving").tolist() == pytest.approx([0, 2 * 1000 * 3.75 / (5000 * 3.75 + 1500)])
+        assert ledger.clients("saving") == {"own"}
+    lab.send(step(50, 5100, 5000, credits=3), step(75, 5200, 5100, credits=40))
+    ledger, first_day, last_day = reported_savings(lab.database, "test")
+    assert (ledger.bill().tolist(), first_day.day, last_day.day) == (pytest.approx([3]), 3, 3)
