@@ -2,7 +2,7 @@
 
 import typer
 
-from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving, upkeep
+from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving, shrink, upkeep
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -23,6 +23,7 @@ app.command()(planning.power)
 app.command()(planning.new)
 app.command()(offline.bench)
 app.command()(offline.compare)
+app.command()(shrink.shrink)
 app.command()(experiments.check)
 app.command()(experiments.stop)
 app.command()(experiments.history)

@@ -51,7 +51,7 @@ def compare(
     from abplatform.offline.table import open_runs, read_runs
     from abplatform.telemetry.tables.layout import ImportOptions
 
-    jobs = harbor.open_jobs(paths, _price_book()) if all(path.is_dir() for path in paths) else None
+    jobs = harbor.open_jobs(paths, price_book()) if all(path.is_dir() for path in paths) else None
     if jobs:
         variant, cost, success = (
             variant or harbor.variant_column(jobs, control),
@@ -106,8 +106,7 @@ def bench(
     from abplatform.server.processes.loopback import serving_on_loopback
 
     plan = BenchPlan(key, load_settings().experiments, tasks, command, repeats, jobs, budget, not fresh, logs)
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # or agents would go on spending
-        signal.signal(ending, signal.default_int_handler)
+    interrupt_on_any_signal()
     with context.database() as database, context.progress_bar() as bar:
         row = bar.add_task("Starting")
 
@@ -127,7 +126,13 @@ def bench(
     raise typer.Exit(0 if all(variant.verdict in passing for variant in results.treatments.values()) else 1)
 
 
-def _price_book() -> "PriceBook":
+def interrupt_on_any_signal() -> None:
+    """Or agents would go on spending."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+
+
+def price_book() -> "PriceBook":
     """With the team's own prices, if the experiments folder has some."""
     from abplatform.config.folder import find_definitions
     from abplatform.config.prices import PRICES

@@ -1,0 +1,1 @@
+"""Shorten a prompt without breaking what a benchmark checks."""
