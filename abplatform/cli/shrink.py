@@ -1,7 +1,6 @@
 """The command that shortens a prompt."""
 
 import json
-import os
 import unicodedata
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +21,7 @@ def shrink(
     tasks: Annotated[Path, typer.Option(help="The tasks file, as for `bench`.")],
     url: Annotated[str, typer.Option(envvar="OPENAI_BASE_URL", help="An OpenAI-compatible endpoint.")],
     model: Annotated[str, typer.Option(envvar="OPENAI_MODEL", help="The model that writes candidates.")],
-    key_variable: Annotated[str, typer.Option(help="The variable with its API key.")] = "OPENAI_API_KEY",
+    key_variable: Annotated[str | None, typer.Option(help="The variable that holds its API key.")] = None,
     model_timeout: Annotated[float, typer.Option(min=0.01, help="Seconds to wait for a reply.")] = 600,
     candidates: Annotated[int, typer.Option(min=1, max=1000, help="The most candidates to ask for.")] = 6,
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each task with each prompt.")] = 3,
@@ -42,7 +41,7 @@ def shrink(
     from abplatform.analysis.wording import counted, dollars
     from abplatform.config.settings import load_settings
     from abplatform.events import CREDITS_PER_DOLLAR
-    from abplatform.offline.shrink.model import Model
+    from abplatform.offline.shrink.model import Model, api_key_for
     from abplatform.offline.shrink.plan import ShrinkPlan
     from abplatform.offline.shrink.report import shrink_json, shrink_report
     from abplatform.offline.shrink.shrink import run_shrink
@@ -67,7 +66,7 @@ def shrink(
         resume=not fresh,
         logs=logs,
     )
-    writer = Model(url, model, os.getenv(key_variable, "").strip(), model_timeout, offline.price_book())
+    writer = Model(url, model, api_key_for(url, key_variable), model_timeout, offline.price_book())
     offline.interrupt_on_any_signal()
     with context.progress_bar() as bar:
         row = bar.add_task("Starting", total=None)

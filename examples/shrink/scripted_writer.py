@@ -1,6 +1,6 @@
 """A SIMULATED model that shortens prompt.txt: python scripted_writer.py [PORT].
 
-It first cuts the sentence that matters, and puts it back only when it is told which check failed.
+It first cuts the sentence that matters, and puts it back once it is told that this was rejected.
 """
 
 import json
@@ -20,7 +20,7 @@ DOLLARS_PER_TOKEN = 5e-6
 
 
 def reply_to(request: str) -> str:
-    shorter = CAREFUL if "subagent_overlap" in request else CARELESS
+    shorter = CAREFUL if "was rejected" in request else CARELESS
     return f"Here is a shorter version.\n\n<prompt>\n{shorter}\n</prompt>"
 
 

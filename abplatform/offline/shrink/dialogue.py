@@ -66,7 +66,7 @@ def candidate_in(reply: str, original: str) -> str | None:
         blocks = [block for block in blocks if block.strip() != "and"]
         if not blocks or reply.rfind(f"<{tag}>") > reply.rfind(f"</{tag}>"):
             return None
-        text = blocks[-1].strip()
+        text: str = blocks[-1].strip()
     elif "```" in reply and "```" not in original:
         if not (fenced := re.search(r"^```[^\n]*\n(.*?)^```", reply, re.DOTALL | re.MULTILINE)):
             return None

@@ -29,4 +29,5 @@ def draft_text(original: str, winner: str, watched: Sequence[str]) -> str:
 def _scalar(text: str) -> str:
     """A block is easier to review, but it has no escapes and cannot begin or end with just any blank."""
     is_plain = re.sub(r"[\n\t]", "", text).isprintable() and text.removesuffix("\n") == text.strip()
-    return LiteralScalarString(text) if is_plain else DoubleQuotedScalarString(text)
+    styled: str = (LiteralScalarString if is_plain else DoubleQuotedScalarString)(text)
+    return styled

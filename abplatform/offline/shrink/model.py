@@ -1,5 +1,6 @@
 """The model that writes candidates, behind any endpoint that speaks OpenAI's chat completions."""
 
+import os
 import re
 import time
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from abplatform.offline.shrink.journal import Entry, Journal, Reply
 from abplatform.offline.shrink.plan import Halted
 from abplatform.telemetry.pricing import PriceBook
 
+USUAL_KEY = "OPENAI_API_KEY"
 PAUSES_SECONDS = (2, 10)  # before the second and the third try
 MAX_PAUSE_SECONDS = 60
 MAX_ERROR_CHARACTERS = 300
@@ -73,7 +75,7 @@ class Model:
             problem = f"{self._place} answered {response.status_code}: {self._shown(response.text)}"
             if response.status_code in _WORTH_RETRYING:
                 raise Halted(problem)
-            raise InputError(f"{problem}\nCheck --url, --model and the API key.")
+            raise InputError(f"{problem}\nCheck --url and --model, and name its key with --key-variable.")
         journal.add(Entry(reply=self._reply(response, charge)))
 
     def credits(self, reply: Reply) -> float | None:
@@ -92,9 +94,10 @@ class Model:
 
     def without_key(self, text: str) -> str:
         # Local servers take a word such as "none", which is no secret and may be in the prompt.
-        if len(self.api_key) < 2 * _KEY_START:
-            return text
-        return re.sub(rf"{re.escape(self.api_key[:_KEY_START])}[^\s\"']*", "[API key]", text)
+        for key in (self.api_key, os.getenv(USUAL_KEY, "").strip()):
+            if len(key) >= 2 * _KEY_START:
+                text = re.sub(rf"{re.escape(key[:_KEY_START])}[^\s\"']*", "[API key]", text)
+        return text
 
     @property
     def _place(self) -> str:
@@ -137,6 +140,18 @@ class Model:
             is_cut_off=choice.finish_reason in ("length", "content_filter"),
             calls=[event | call.fields() for call in read_calls(body)],
         )
+
+
+def api_key_for(url: str, variable: str | None) -> str:
+    """The usual key is the harness's, and is not sent to another server unasked."""
+    if variable is None:
+        usual = os.getenv("OPENAI_BASE_URL") or "https://api.openai.com"
+        return os.getenv(USUAL_KEY, "").strip() if url.split("/")[:3] == usual.split("/")[:3] else ""
+    if not (key := os.getenv(variable, "").strip()):  # not quoted, as it may be the key itself
+        raise InputError(
+            "--key-variable must name an environment variable that holds the key. It is not set."
+        )
+    return key
 
 
 def unpriced(model: str) -> Halted:

@@ -315,6 +315,17 @@ def test_the_api_key_is_neither_shown_nor_stored(loop):
     assert KEY[:10] not in f"{refusal.value}{loop.shown}{Path('state/journal.jsonl').read_text()}"
 
 
+def test_the_harnesss_key_goes_to_no_other_server_unasked(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    asked = [
+        ("http://127.0.0.1:1/other", None),
+        ("http://127.0.0.1:2/v1", None),
+        ("http://127.0.0.1:2", "OPENAI_API_KEY"),
+    ]
+    assert [endpoint.api_key_for(*each) for each in asked] == [KEY, "", KEY]
+
+
 def test_two_searches_cannot_share_a_journal(loop):
     with open_journal(PLAN.folder), pytest.raises(InputError, match="another"):
         loop.search(GOOD)
