@@ -1,10 +1,13 @@
 """Every command, timed once from start to exit."""
 
 import shlex
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping
+from http.server import HTTPServer
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -16,6 +19,9 @@ from benchmarks.performance.report import Row, attempt
 from benchmarks.performance.stage import Stage
 from benchmarks.performance.stop_latency import webhook
 from benchmarks.workspace import COMMAND, workspace
+
+sys.path.append(str(SHRINK_EXAMPLE := Path(__file__).parents[2] / "examples/shrink"))
+import scripted_writer
 
 ON_THE_DATA = [
     "apply",
@@ -51,6 +57,8 @@ ON_NO_DATA = [
     "power --users 500",
     "compare {scratch}/runs.csv --cost credits --success solved",
     f"bench {KEY} --tasks {{scratch}}/tasks.yaml --jobs 2 -- {{python}} {{scratch}}/agent.py",
+    "shrink prompt --prompt {scratch}/prompt.txt --tasks {scratch}/tasks.yaml --url {writer} --model scripted"
+    " --candidates 2 --as-file AGENTS.md --jobs 2 -- grep -q together AGENTS.md",
     "init",
 ]
 ON_A_LAPTOP = [
@@ -129,8 +137,13 @@ def on_no_data(stage: Stage) -> Iterator[Row]:
         (agent := Path(scratch, "claude")).write_text("#!/bin/sh\n")
         agent.chmod(0o755)
         (empty := Stage(space, stage.data, stage.peers)).define(KEY)
-        for entry in ON_NO_DATA:
-            yield _timed(empty, entry, space.environment(), scratch=scratch, python=sys.executable)
+        shutil.copy(SHRINK_EXAMPLE / "prompt.txt", scratch)
+        with HTTPServer(("127.0.0.1", 0), scripted_writer.Handler) as writer:
+            threading.Thread(target=writer.serve_forever, daemon=True).start()
+            places = {"scratch": scratch, "writer": f"http://127.0.0.1:{writer.server_port}/v1"}
+            for entry in ON_NO_DATA:
+                yield _timed(empty, entry, space.environment(), python=sys.executable, **places)
+            writer.shutdown()
         with empty.serving() as server:
             laptop = {"HOME": scratch, "PATH": scratch, "SHELL": "/bin/sh"}
             laptop |= {"ABPLATFORM_URL": server.url, "ABPLATFORM_KEY": space.key("client")}
