@@ -80,8 +80,7 @@ def _calls(events: EventTable, rows: Ints) -> list[Event]:
     columns = {name: events.text(name).take(rows).decoded() for name in _TEXTS}
     for name in (*_NUMBERS, "time", "input_tokens", "output_tokens"):
         columns[name] = [None if np.isnan(each) else int(each) for each in events.number(name)[rows]]
+    columns["ok"] = [each != 0 for each in columns["ok"]]
+    columns["grain"] = [each or 0 for each in columns["grain"]]
     calls = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return [
-        Event("", "", type="model_call", **each | {"ok": each["ok"] != 0, "grain": each["grain"] or 0})
-        for each in calls
-    ]
+    return [Event("", "", type="model_call", **each) for each in calls]

@@ -46,11 +46,11 @@ class Rows:
         self, cause: Cause, credits: NDArray[Any] | None = None, amount: NDArray[Any] | None = None
     ) -> None:
         """With a value for each call."""
-        sums = (
+        of_credits, of_amount = (
             np.zeros(len(self._group)) if each is None else np.bincount(self._bundle, each)
             for each in (credits, amount)
         )
-        self._keep(Coded(np.zeros_like(self._group), [cause]), *sums)
+        self._keep(Coded(np.zeros_like(self._group), [cause]), of_credits, of_amount)
 
     def add_by_thread(self, cause: Coded, calls: Ints, credits: Floats) -> None:
         """With a cause for each thread, and credits for some calls."""

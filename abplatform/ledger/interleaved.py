@@ -16,6 +16,7 @@ from abplatform.ledger.runs import begins, previous
 
 NEAR = 0.1  # a context that shrinks by no more has only dropped some thinking
 USUAL_GROWTH = 0.25
+MAX_START_TOKENS = 50_000  # of a sub-agent, as a rule
 MAX_OPEN = 12  # contexts that a call may continue
 # Where more of a session's calls than this are smaller than the one before, no guess is worth making.
 MAX_FALLING_SHARE, FEW_FALLS = 1 / 3, 5
@@ -68,10 +69,10 @@ def _contexts(runs: list[_Run]) -> list[_Context]:
     contexts: list[_Context] = []
     recent: list[_Context] = []
     outer: list[_Context] = []  # those that none has enclosed yet
-    for run in runs:
+    for before, run in zip(runs[:1] + runs, runs, strict=False):
         best, least = None, math.inf
         for place, context in enumerate(recent):
-            if (distance := _distance(context, run)) < least:
+            if (distance := _distance(context, before, run)) < least:
                 best, least = place, distance
         if best is None:
             contexts.append(context := _Context())
@@ -86,19 +87,24 @@ def _contexts(runs: list[_Run]) -> list[_Context]:
     return contexts
 
 
-def _distance(context: _Context, run: _Run) -> float:
+def _distance(context: _Context, before: _Run, run: _Run) -> float:
     """The smaller, the likelier that the run goes on from the context."""
     last = context.runs[-1]
     size, is_next = last.last_size, last.end == run.start
-    if run.model != last.model or run.first_size < size * (1 - NEAR * is_next):
+    if run.model != last.model:  # a switch of model sends the same text, which counts as other tokens
+        is_switch = is_next and run.first_size > MAX_START_TOKENS and 2 / 3 < run.first_size / size < 3 / 2
+        return 2 if is_switch else math.inf
+    if run.first_size < size * (1 - NEAR * is_next):
         return math.inf
     if (gap := abs(run.first_read - size) / size) <= NEAR:
-        return gap
+        return gap * (NEAR if is_next else 1)
     # The cache was lost, or none is used, and only sizes are left to go by.
     growth = abs(run.first_size - size) / size
     if is_next:
         return 1 + growth * (growth > NEAR)
-    return math.inf if context.is_enclosed or run.first_read > size or growth > 1 else 1 + growth
+    may_be_compaction = run.model == before.model and run.first_size < before.last_size
+    is_unlikely = may_be_compaction or context.is_enclosed or run.first_read > size or growth > 1
+    return math.inf if is_unlikely else 1 + growth
 
 
 def _is_tiny(context: _Context, beside: _Context) -> bool:

@@ -11,12 +11,13 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 
 def begins(key: Ints) -> Mask:
-    return np.diff(key, prepend=-1) != 0
+    return np.diff(key, prepend=-1).astype(bool)
 
 
 def previous(values: Array) -> Array:
     """The first place gets the last value."""
-    return np.roll(values, 1)  # type: ignore[return-value]
+    rolled: Array = np.roll(values, 1)
+    return rolled
 
 
 def first_of(is_first: Mask) -> Ints:
@@ -27,7 +28,8 @@ def first_of(is_first: Mask) -> Ints:
 def running_sum(values: NDArray[Any], is_first: Mask) -> Ints:
     """Of whole numbers, anew in each run."""
     total = np.cumsum(values, dtype=np.int64)
-    return total - (total - values).astype(np.int64)[first_of(is_first)]
+    before: Ints = (total - values.astype(np.int64))[first_of(is_first)]
+    return total - before
 
 
 def running_max(values: Floats, is_first: Mask) -> Floats:

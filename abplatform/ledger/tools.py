@@ -58,7 +58,7 @@ def _cause(*said: str | None) -> Cause:
     if mcp and mcp != "false":
         detail = "mcp" if mcp in _TRUE else f"mcp:{mcp}"
     else:
-        detail = f"shell:{command}" if command else name or kind or OTHER.detail
+        detail = f"shell:{command}" if command else kind if kind == "shell" else name or kind or OTHER.detail
     return Cause(REPEATS if repeat in _TRUE else TOOL_RESULTS, detail)
 
 

@@ -60,7 +60,8 @@ def _asks_only_for(is_such: Mask, calls: Calls, results: Results) -> Mask:
     asker = results.call - 1
     answered = ~calls.is_first[results.call]
     such, others = (np.bincount(asker[answered & each], minlength=len(calls)) for each in (is_such, ~is_such))
-    return (such > 0) & (others == 0)
+    found: Mask = (such > 0) & (others == 0)
+    return found
 
 
 def _carry(rows: Rows, calls: Calls, slices: Slices, contexts: Contexts, read_rate: Floats) -> None:

@@ -352,5 +352,5 @@ def test_a_real_teams_main_conversations_are_found_without_threads(real_calls):
     calls = read_calls(table, PriceBook({}))
     is_main, is_taken = np.array([each.thread == "main" for each in real_calls])[calls.row], calls.aside == 0
     credits = np.nan_to_num(calls.credits)
-    assert credits[is_main & is_taken].sum() > 0.97 * credits[is_main].sum()
-    assert credits[~is_main & is_taken].sum() < 0.12 * credits[~is_main].sum()
+    assert credits[is_main & is_taken].sum() > 0.99 * credits[is_main].sum()
+    assert credits[~is_main & is_taken].sum() < 0.08 * credits[~is_main].sum()
