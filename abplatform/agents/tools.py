@@ -10,5 +10,10 @@ def tool(name: str | None, kinds: Mapping[str, str]) -> dict[str, str | None]:
     return {"name": name if name in kinds else "other", "kind": kinds.get(name or "")}
 
 
+def server_in(name: str) -> str | None:
+    """Of a tool that is called mcp__SERVER__TOOL, or SERVER__TOOL."""
+    return name.removeprefix("mcp__").partition("__")[0] if "__" in name else None
+
+
 def kinds(**names: str) -> dict[str, str]:
     return {name: kind for kind, words in names.items() for name in words.split()}

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from abplatform import clock
-from abplatform.agents.transcripts.files import candidates, recognise
+from abplatform.agents.transcripts.files import transcripts_at
 from abplatform.cli import context
 from abplatform.client import laptop
 from abplatform.errors import InputError, quote
@@ -22,14 +22,8 @@ def import_if_transcripts(
     path: Path, options: ImportOptions, *, experiment: str | None, replace: bool
 ) -> bool:
     """False, with nothing done, if the path is not a transcript and holds none."""
-    paths = candidates(path) if path.is_dir() else [path] * path.is_file()
-    found = {each: recognise(each) for each in paths}
-    if not (transcripts := list(filter(None, found.values()))):
-        if path.is_dir():
-            raise InputError(
-                f"{path}: is a folder with no transcripts of Claude Code, Codex, Copilot CLI or Gemini CLI. "
-                "To import a table, name its file."
-            )
+    transcripts, others = transcripts_at(path)
+    if not transcripts:
         return False
     if experiment:
         raise InputError(
@@ -60,11 +54,11 @@ def import_if_transcripts(
             transcripts,
             user,
             surface=surface,
+            named_servers=laptop.named_servers(),
             now=clock.now(),
             replace=replace,
             progress=lambda: bar.advance(task),
         )
-    others = [each for each, transcript in found.items() if transcript is None and each.stat().st_size]
     print("\n".join(_account(imported, given or user, others)))
     if imported.rejected:
         reason, count = imported.rejected.most_common(1)[0]

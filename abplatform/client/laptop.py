@@ -117,6 +117,11 @@ def is_on(name: str) -> bool:
     return setting(name).lower() in ("true", "1", "yes", "on")
 
 
+def named_servers() -> frozenset[str]:
+    """The MCP servers whose names may be sent."""
+    return frozenset(setting("mcp_names").replace(",", " ").split())
+
+
 def skipped_folders() -> list[str]:
     """Those of every source, so that no list undoes another."""
     saved = (saved_settings(folder).get("skip_folders", "") for folder in (config_folder(), machine_folder()))

@@ -10,6 +10,7 @@ from typing import Any
 from abplatform.agents.claude_code.launch import AGENT
 from abplatform.agents.claude_code.tools import FETCHING, KINDS
 from abplatform.agents.labels import label
+from abplatform.agents.tools import server_in
 from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.rows import Row, count, count_or_zero, text_of, time_of
@@ -108,7 +109,10 @@ class ClaudeReader(Reader):
             if block.get("type") == "tool_use":
                 name, arguments = block["name"], block.get("input") or {}
                 timed = not arguments.get("run_in_background")
-                self.begin_tool(block["id"], time, name, arguments, mcp=name.startswith("mcp__"), timed=timed)
+                server = server_in(name) if name.startswith("mcp__") else None
+                self.begin_tool(
+                    block["id"], time, name, arguments, mcp=server is not None, server=server, timed=timed
+                )
 
     def _message(self, row: Row, time: int) -> None:
         self.has_messages = True

@@ -13,6 +13,7 @@ from abplatform.agents.codex.launch import AGENT
 from abplatform.agents.codex.tools import FETCHING, KINDS
 from abplatform.agents.hooks import REPLACED_MARK
 from abplatform.agents.labels import label, model_name
+from abplatform.agents.tools import server_in
 from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.recoveries import command_in
@@ -34,6 +35,7 @@ _REPEATED = r'token_count|item_completed",[^{]*"item":\{"type":"(?:CommandExecut
 _EMPTY_LINE = re.compile(f'{_START}(?:{_EMPTY})"'.encode())
 _EMPTY_OR_REPEATED_LINE = re.compile(f'{_START}(?:{_REPEATED}|{_EMPTY})"'.encode())
 _EXIT_CODE = re.compile(r'(?:^Exit code: |^Process exited with code |"exit_code": ?)(-?\d+)', re.MULTILINE)
+_AT_ONCE = clock.SECOND // 10
 _WRAPPER = "exec"  # in code mode, a script that calls the real tools
 
 
@@ -54,6 +56,8 @@ class CodexReader(Reader):
     total: int = 0
     web_searches: int = 0  # since the last model call
     has_answered: bool = False  # with a message or a tool call, since the last model call
+    asked_at: int = 0  # for a tool, first since the last model call
+    result_at: int = 0  # the last since then
     silent_call: tuple[str, int, list[int | None]] | None = None  # the last call, if it may be a compaction
     failed: list[str] = field(default_factory=list)  # commands, whose output a hook may replace
     wrappers: dict[str, str | None] = field(default_factory=dict)  # each with the last tool that it called
@@ -137,7 +141,7 @@ class CodexReader(Reader):
                 count_or_zero(completed.get("started_at_ms")) * 1000 or time,
                 item.get("status") == "completed",
             )
-            self.begin_tool(item["id"], began, name, item, mcp=not name)
+            self.begin_tool(item["id"], began, name, item, mcp=not name, server=item.get("server"))
             self.end_tool(item["id"], time, ok, None)
             self.wrappers[next(reversed(self.wrappers))] = f"{item['id']} {began}"
 
@@ -153,7 +157,9 @@ class CodexReader(Reader):
         is_inherited = self.inherits_total and not before and not self.has_answered
         # It is written again, unchanged, with each news of rate limits and after an interrupt.
         if self.total != before and not is_inherited and (last["input_tokens"] or last["output_tokens"]):
-            self._call(f"{self.thread_id} {time} {self.total}", time, last)
+            # Some versions hold this row back until the call's tools have ended.
+            ended = self.asked_at if self.asked_at and time - self.result_at < _AT_ONCE else time
+            self._call(f"{self.thread_id} {time} {self.total}", ended, last)
 
     def _call(self, key: str, time: int, usage: Row) -> None:
         cache = map(usage.get, ("cached_input_tokens", "cache_write_input_tokens"))
@@ -163,7 +169,7 @@ class CodexReader(Reader):
         billed = {"service_tier": self.service_tier, "web_searches": self.web_searches or None}
         self.model_call(key, time, self.model, tokens, self.effort, **billed)
         self.silent_call = None if self.has_answered else (key, time, list(tokens))
-        self.has_answered, self.web_searches = False, 0
+        self.has_answered, self.web_searches, self.asked_at, self.result_at = False, 0, 0, 0
 
     def _compacted(self, compaction: Row, time: int) -> None:
         self.signal(COMPACTION, f"{self.thread_id} {time}", time)
@@ -173,7 +179,7 @@ class CodexReader(Reader):
             self.silent_call = None
 
     def _tool(self, call: Row, time: int) -> None:
-        self.has_answered = True
+        self.has_answered, self.asked_at = True, self.asked_at or time
         name, key = call.get("name") or "local_shell", call["call_id"]
         if name == _WRAPPER:
             self.wrappers = {key: None}
@@ -186,7 +192,8 @@ class CodexReader(Reader):
         if KINDS.get(name) == "shell" and command_in(arguments).startswith("apply_patch"):
             name = "apply_patch"
         mcp = "__" in name or (call.get("namespace") or "").startswith("mcp__")
-        self.begin_tool(key, time, name, arguments, mcp=mcp, timed=name != "spawn_agent")
+        server = server_in(call.get("namespace") or name)
+        self.begin_tool(key, time, name, arguments, mcp=mcp, server=server, timed=name != "spawn_agent")
         if name == "write_stdin" and arguments.get("chars"):
             self.running[key] = self.running[key]._replace(background=False)
 
@@ -196,7 +203,7 @@ class CodexReader(Reader):
         self.web_searches += (call.get("action") or {}).get("type", "search") == "search"
 
     def _output(self, result: Row, time: int) -> None:
-        key, output = result["call_id"], result.get("output")
+        key, output, self.result_at = result["call_id"], result.get("output"), time if self.asked_at else 0
         text = text_of(output.get("content") if isinstance(output, dict) else output)
         if inner := self.wrappers.pop(key, None):
             self._size_wrapped(inner, len(text))

@@ -109,8 +109,16 @@ class CopilotReader(Reader):
 
     def _tool(self, data: Row, key: str, time: int) -> None:
         arguments = data["arguments"] if isinstance(data.get("arguments"), dict) else {}
-        mcp, timed = bool(data.get("mcpServerName")), arguments.get("mode") not in ("background", "async")
-        self.begin_tool(data["toolCallId"], time, data["toolName"], arguments, mcp=mcp, timed=timed)
+        server, timed = data.get("mcpServerName"), arguments.get("mode") not in ("background", "async")
+        self.begin_tool(
+            data["toolCallId"],
+            time,
+            data["toolName"],
+            arguments,
+            mcp=bool(server),
+            server=server,
+            timed=timed,
+        )
 
     def _result(self, data: Row, key: str, time: int) -> None:
         key, error = data["toolCallId"], data.get("error") or {}

@@ -107,9 +107,13 @@ class GeminiReader(Reader):
 
     def _tool(self, key: str, call: Row, began: int) -> None:
         name, time = call["name"], time_of(call) if "timestamp" in call else began
-        mcp = name.startswith("mcp_") or "MCP Server)" in (call.get("displayName") or "")
+        shown = call.get("displayName") or ""  # TOOL (SERVER MCP Server)
+        server = shown.rpartition(" (")[2].removesuffix(" MCP Server)") if "MCP Server)" in shown else None
+        mcp = name.startswith("mcp_") or server is not None
         arguments = call.get("args") or {}
-        self.begin_tool(key, began, name, arguments, mcp=mcp, timed=not arguments.get("is_background"))
+        self.begin_tool(
+            key, began, name, arguments, mcp=mcp, server=server, timed=not arguments.get("is_background")
+        )
         text = "".join(map(_result_text, call.get("result") or ()))
         ok: bool | None = call["status"] == "success" or REPLACED_MARK in text
         if call["status"] == "cancelled":

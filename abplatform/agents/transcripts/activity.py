@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Activity(NamedTuple):
     service_tier: str | None = None
     web_searches: int | None = None
     other_usage: Mapping[str, float] | None = None
+    private_name: str | None = None  # of its MCP server, or of a tool that is not built in. It is not sent
 
     def merged_with(self, copy: Activity) -> Activity:
         """A row can be written several times, as its counts grow."""
@@ -57,8 +58,11 @@ class Activity(NamedTuple):
             other_usage=copy.other_usage or self.other_usage,
         )
 
-    def as_event(self, user: str) -> dict[str, Any]:
+    def as_event(self, user: str, named_servers: Collection[str] = ()) -> dict[str, Any]:
+        """Only the MCP servers that the team has listed are named."""
         fields = self._asdict()
+        if fields.pop("private_name") in named_servers and self.mcp:
+            fields["mcp"] = self.private_name
         identity = f"{self.client} {self.type} {fields.pop('key')}".encode(errors="replace")
         attributes = {name: value for name in _ATTRIBUTES if (value := fields.pop(name))}
         fields.update(

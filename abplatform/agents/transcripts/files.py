@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from zlib import crc32
@@ -20,6 +19,7 @@ from abplatform.agents.own_files import home_of
 from abplatform.agents.transcripts.activity import Activity
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.rows import ODD_SHAPE
+from abplatform.errors import InputError
 
 READERS: tuple[type[Reader], ...] = (ClaudeReader, CodexReader, CopilotReader, GeminiReader)
 MAX_HEAD_ROWS = 100  # in which a transcript must show whose it is
@@ -33,6 +33,11 @@ _parse = json.JSONDecoder().raw_decode
 class Transcript(NamedTuple):
     path: Path
     reader: type[Reader]
+
+
+class Search(NamedTuple):
+    transcripts: list[Transcript]
+    others: list[Path]  # files that could have been some, and are not
 
 
 class Cursor(NamedTuple):
@@ -69,6 +74,16 @@ class Reading:
         return Cursor(self.offset, self.check, self.reader.saved())
 
 
+def parse_json(line: bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        text = line.decode("utf-8", "replace").lstrip()
+        row, end = _parse(text)
+    except (ValueError, RecursionError):
+        return None
+    return None if text[end:].strip() else row
+
+
 def own_transcripts() -> list[Transcript]:
     """Those of this machine's user. A conversation comes before its sub-agents."""
     found = (
@@ -85,20 +100,37 @@ def candidates(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, paths), key=str)
 
 
+def transcripts_at(path: Path) -> Search:
+    """A file may be none, but a folder must hold some."""
+    found = {
+        each: recognise(each) for each in (candidates(path) if path.is_dir() else [path] * path.is_file())
+    }
+    if path.is_dir() and not any(found.values()):
+        raise InputError(
+            f"{path}: is a folder with no transcripts of Claude Code, Codex, Copilot CLI or Gemini CLI. "
+            "To read a table, name its file."
+        )
+    others = [each for each, transcript in found.items() if transcript is None and each.stat().st_size]
+    return Search(list(filter(None, found.values())), others)
+
+
 def recognise(path: Path) -> Transcript | None:
     with path.open("rb") as file:
-        head = file.read(MAX_HEAD_BYTES if path.suffix != ".json" else 4096).removeprefix(BOM_UTF8)
-    if _is_one_document(path, head):
-        return Transcript(path, GeminiReader)
-    for line in islice(head.split(b"\n", MAX_HEAD_ROWS), MAX_HEAD_ROWS):
-        if isinstance(row := _json(line), dict):
-            for reader in READERS:
-                if reader.recognises(row):
-                    return Transcript(path, reader)
+        if _is_one_document(path, file.read(4096)):
+            return Transcript(path, GeminiReader)
+        file.seek(0)
+        most = MAX_HEAD_BYTES if path.suffix != ".json" else 4096
+        for _ in range(MAX_HEAD_ROWS):
+            if isinstance(row := parse_json(file.readline(most - file.tell()).removeprefix(BOM_UTF8)), dict):
+                for reader in READERS:
+                    if reader.recognises(row):
+                        return Transcript(path, reader)
     return None
 
 
-def read(transcript: Transcript, cursor: Cursor | None = None) -> Reading:
+def read(
+    transcript: Transcript, cursor: Cursor | None = None, parse: Callable[[bytes], Any] = parse_json
+) -> Reading:
     """What follows the cursor. An activity can come again in a later reading, with larger counts."""
     with transcript.path.open("rb", _BUFFER_BYTES) as file:
         is_document = transcript.path.suffix == ".json" and _is_one_document(transcript.path, file.read(4096))
@@ -107,7 +139,7 @@ def read(transcript: Transcript, cursor: Cursor | None = None) -> Reading:
             reading = Reading(transcript.reader(), offset=len(BOM_UTF8) * (file.read(3) == BOM_UTF8))
         reading.reader.open(transcript.path)
         start = file.seek(reading.offset)
-        _read_lines(reading, _lines_of_document(file.read()) if is_document else file)
+        _read_lines(reading, _lines_of_document(file.read()) if is_document else file, parse)
         reading.offset = file.tell() if is_document else reading.offset
         reading.bytes_read, reading.check = reading.offset - start, _check(file, reading.offset)
     reading.reader.report_task()
@@ -132,17 +164,17 @@ def _resumed(transcript: Transcript, cursor: Cursor, file: BinaryIO) -> Reading 
     return None
 
 
-def _read_lines(reading: Reading, lines: Iterable[bytes]) -> None:
+def _read_lines(reading: Reading, lines: Iterable[bytes], parse: Callable[[bytes], Any]) -> None:
     carries_nothing, read_row, rows = reading.reader.carries_nothing, reading.reader.read, reading.rows
     number = blank = consumed = 0
     for number, line in enumerate(lines, 1):
-        if line[-1] != _NEWLINE and _json(line) is None:  # the agent is still writing it
+        if line[-1] != _NEWLINE and parse_json(line) is None:  # the agent is still writing it
             blank += 1
             break
         consumed += len(line)
         if carries_nothing(line):
             continue
-        if (row := _json(line)) is None:
+        if (row := parse(line)) is None:
             if line.isspace():
                 blank += 1
                 continue
@@ -158,22 +190,13 @@ def _read_lines(reading: Reading, lines: Iterable[bytes]) -> None:
     rows.read, reading.offset = number - blank, reading.offset + consumed
 
 
-def _json(line: bytes) -> Any:
-    try:
-        text = line.decode("utf-8", "replace").lstrip()
-        row, end = _parse(text)
-    except (ValueError, RecursionError):
-        return None
-    return None if text[end:].strip() else row
-
-
 def _is_one_document(path: Path, head: bytes) -> bool:
     """Gemini CLI used to write a whole conversation anew at each step."""
     return path.suffix == ".json" and all(name in head for name in (b'"projectHash"', b'"messages"'))
 
 
 def _lines_of_document(document: bytes) -> Iterator[bytes]:
-    whole = _json(document)
+    whole = parse_json(document)
     if not isinstance(whole, dict) or not isinstance(whole.get("messages"), list):
         return iter([b"?\n"])
     return (json.dumps(row).encode() for row in ({**whole, "messages": None}, *whole["messages"]))

@@ -29,6 +29,7 @@ class Running(NamedTuple):
     background: bool
     mcp: bool
     is_timed: bool
+    private_name: str | None
     intent: Intent
 
 
@@ -146,16 +147,19 @@ class Reader:
         arguments: Mapping[str, Any],
         *,
         mcp: bool = False,
+        server: object = None,
         timed: bool = True,
     ) -> None:
         fetches = not mcp and name in self.fetching_tools
-        name = name if name in self.kinds and not mcp else "other"
+        is_built_in = name in self.kinds and not mcp
+        private_name = None if is_built_in else label(server if mcp else name)
+        name = name if is_built_in else "other"
         intent = (
             Intent()
             if fetches
             else self.recoveries.intent(self.kinds.get(name), arguments, self.subagent or "")
         )
-        self.running[key] = Running(time, self.subagent, name, fetches, mcp, timed, intent)
+        self.running[key] = Running(time, self.subagent, name, fetches, mcp, timed, private_name, intent)
         if len(self.running) > MAX_RUNNING_TOOLS:
             del self.running[next(iter(self.running))]
 
@@ -180,6 +184,7 @@ class Reader:
             repeat=repeat,
             background=begun.background,
             mcp=begun.mcp,
+            private_name=begun.private_name,
         )
         if repeat and not recovery:
             explores = intent.command in (None, "read", "search")

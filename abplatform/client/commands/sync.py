@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> None:
     scan = Scan(bookmarks, since, laptop.skipped_folders())
     if options.dry_run:
         user = laptop.user_id() if laptop.has_user() else "(a random id that the first sync makes)"
-        upload = Upload(user, _show, lambda news: None)
+        upload = Upload(user, _show, lambda news: None, laptop.named_servers())
         upload.run(scan.news(transcripts))
         print(*_account(scan, upload, "would be sent"), sep="\n", file=sys.stderr)
         return
@@ -48,6 +48,7 @@ def main(arguments: list[str]) -> None:
         laptop.user_id(),
         lambda body: connection.send(body, timeout=TIMEOUT_SECONDS),
         lambda news: bookmarks.save(news.path, news.bookmark),
+        laptop.named_servers(),
     )
     try:
         upload.run(scan.news(transcripts))

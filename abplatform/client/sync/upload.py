@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from abplatform.client.reports import RowCounts
@@ -18,6 +18,7 @@ class Upload:
     user: str
     send: Callable[[bytes], list[str]]  # it returns why events were rejected
     settle: Callable[[News], None]
+    named_servers: Collection[str] = ()
     events: Counter[str] = field(default_factory=Counter)  # by type
     rejections: list[str] = field(default_factory=list)
     rows: dict[tuple[str, str], RowCounts] = field(default_factory=dict)
@@ -28,7 +29,7 @@ class Upload:
             is_taken = True
             for start in range(0, len(activities), BATCH_EVENTS):
                 batch = activities[start : start + BATCH_EVENTS]
-                lines = ",\n".join(json.dumps(activity.as_event(self.user)) for activity in batch)
+                lines = ",\n".join(json.dumps(each.as_event(self.user, self.named_servers)) for each in batch)
                 reasons = self.send(f'{{"events": [\n{lines}\n]}}\n'.encode())
                 self.events.update(activity.type for activity in batch)
                 self.rejections += reasons

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ def import_transcripts(
     *,
     now: int,
     surface: str | None = None,
+    named_servers: Collection[str] = (),
     replace: bool = False,
     progress: Callable[[], None] = lambda: None,
 ) -> ImportedTranscripts:
@@ -59,7 +60,7 @@ def import_transcripts(
             if activity.time < forgotten_at:
                 imported.forgotten_events += 1
                 continue
-            waiting.append(activity.as_event(user) | {"surface": surface})
+            waiting.append(activity.as_event(user, named_servers) | {"surface": surface})
             imported.events[activity.type] += (identity := hash(activity[:2])) not in seen
             seen.add(identity)
         while len(waiting) >= BATCH_EVENTS or (waiting and transcript is transcripts[-1]):
