@@ -2,7 +2,19 @@
 
 import typer
 
-from abplatform.cli import agents, alerts, data, experiments, keys, offline, planning, serving, shrink, upkeep
+from abplatform.cli import (
+    agents,
+    alerts,
+    data,
+    experiments,
+    keys,
+    offline,
+    planning,
+    serving,
+    shrink,
+    upkeep,
+    waste,
+)
 
 app = typer.Typer(
     help="Online A/B tests for AI coding agents.",
@@ -11,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(waste.waste)
 app.command()(serving.demo)
 app.command()(experiments.init)
 app.command()(serving.serve)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.progress import Progress
 
+    from abplatform.config.prices import Prices
     from abplatform.store.db.database import Database
 
 
@@ -23,6 +24,27 @@ def database(*, must_exist: bool = False, sets_time_zone: bool = False) -> "Data
     if must_exist and is_missing_file(settings.database_url):
         raise InputError(f"{settings.database_url}: no such database. Set ABPLATFORM_DATABASE_URL.")
     return open_database(settings.database_url, settings.timezone if sets_time_zone else None)
+
+
+def has_database() -> bool:
+    """Whether one is named, or the usual file exists."""
+    from abplatform.config.settings import DATABASE_FILE, load_settings
+
+    return "database_url" in load_settings().model_fields_set or DATABASE_FILE.exists()
+
+
+def own_prices() -> "Prices":
+    """The team's, if the experiments folder has some."""
+    from abplatform.config.settings import load_settings
+
+    if not (folder := load_settings().experiments).is_dir():
+        return {}
+    from abplatform.config.folder import find_definitions
+    from abplatform.config.prices import PRICES
+    from abplatform.config.yaml_file import YamlFile
+
+    file = find_definitions(folder).prices
+    return YamlFile(file).parse(PRICES) if file else {}
 
 
 def show(*parts: "RenderableType") -> None:

@@ -7,41 +7,45 @@ import typer
 
 from abplatform import clock
 from abplatform.cli import context
-from abplatform.cli.options import CostUnit, CreditsPerRequest, Decimal, Pairs, Part, Where, pairs
-from abplatform.errors import InputError, quote
+from abplatform.cli.options import (
+    Columns,
+    Constants,
+    CostUnit,
+    CreditsPerRequest,
+    Dates,
+    Decimal,
+    Ignored,
+    Pairs,
+    Part,
+    RunningTotal,
+    Since,
+    Until,
+    User,
+    Where,
+    one_each,
+    pairs,
+)
 
 
 def import_file(
     file: Annotated[
         Path, typer.Argument(help="A CSV, Excel, JSON or Parquet file, or a folder of agents' transcripts.")
     ],
-    user: Annotated[
-        str | None, typer.Option(help="Whose usage it all is. For transcripts, by default yours.")
-    ] = None,
-    columns: Annotated[
-        Pairs, typer.Option("--map", metavar="FIELD=COLUMN", help="Where a field is. A+B adds columns.")
-    ] = None,
-    constants: Annotated[
-        Pairs, typer.Option("--set", metavar="FIELD=VALUE", help="The same in every row.")
-    ] = None,
+    user: User = None,
+    columns: Columns = None,
+    constants: Constants = None,
     signals: Annotated[
         Pairs, typer.Option("--signal", metavar="NAME=COLUMN", help="A quality signal.")
     ] = None,
     where: Where = None,
     part: Part = None,
-    ignored: Annotated[
-        list[str] | None, typer.Option("--ignore", metavar="COLUMN", help="A column that does not count.")
-    ] = None,
+    ignored: Ignored = None,
     experiment: Annotated[str | None, typer.Option(help="Enrol users by the variant column.")] = None,
     cost_unit: CostUnit = None,
     credits_per_request: CreditsPerRequest = 4.0,
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2026.")
-    ] = None,
+    dates: Dates = None,
     decimal: Decimal = None,
-    running_total: Annotated[
-        bool | None, typer.Option(help="Each row gives what its session has used so far.")
-    ] = None,
+    running_total: RunningTotal = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Store the rest.")] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Take out this file's earlier import first.")
@@ -55,9 +59,9 @@ def import_file(
     from abplatform.telemetry.tables.layout import ImportOptions
 
     options = ImportOptions(
-        columns=_one_each("--map", columns),
-        constants=_one_each("--set", [*(constants or ()), *[f"user={user}"] * (user is not None)]),
-        signals=_one_each("--signal", signals),
+        columns=one_each("--map", columns),
+        constants=one_each("--set", [*(constants or ()), *[f"user={user}"] * (user is not None)]),
+        signals=one_each("--signal", signals),
         where=pairs("--where", where),
         ignored=ignored or (),
         cost_unit=cost_unit,
@@ -91,8 +95,8 @@ def usage(
     by: Annotated[
         Literal["user", "session", "model", "day"] | None, typer.Option(help="One row for each.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="The first day to count.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="The last day to count.")] = None,
+    since: Since = None,
+    until: Until = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON: an object, or with --by a list.")
     ] = False,
@@ -119,11 +123,3 @@ def usage(
         from abplatform.render.usage_table import usage_report
 
         print(usage_report(rows, by, simulated=simulated))
-
-
-def _one_each(option: str, given: Pairs) -> dict[str, str]:
-    found = pairs(option, given)
-    for name, values in found.items():
-        if len(set(values)) > 1:
-            raise InputError(f"{option} {quote(name)} is given twice.")
-    return {name: values[0] for name, values in found.items()}

@@ -134,15 +134,9 @@ def interrupt_on_any_signal() -> None:
 
 def price_book() -> "PriceBook":
     """With the team's own prices, if the experiments folder has some."""
-    from abplatform.config.folder import find_definitions
-    from abplatform.config.prices import PRICES
-    from abplatform.config.settings import load_settings
-    from abplatform.config.yaml_file import YamlFile
     from abplatform.telemetry.pricing import PriceBook
 
-    folder = load_settings().experiments
-    file = find_definitions(folder).prices if folder.is_dir() else None
-    return PriceBook(YamlFile(file).parse(PRICES) if file else {})
+    return PriceBook(context.own_prices())
 
 
 def _report(results: "PairedResults", title: str, html: Path | None, as_json: bool) -> None:

@@ -18,6 +18,18 @@ Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="Settles
 Part = Annotated[
     str | None, typer.Option(metavar="NAME", help="The sheet, or the JSON key, that holds the rows.")
 ]
+User = Annotated[str | None, typer.Option(help="Whose usage it all is. For transcripts, by default yours.")]
+Columns = Annotated[
+    Pairs, typer.Option("--map", metavar="FIELD=COLUMN", help="Where a field is. A+B adds columns.")
+]
+Constants = Annotated[Pairs, typer.Option("--set", metavar="FIELD=VALUE", help="The same in every row.")]
+Ignored = Annotated[
+    list[str] | None, typer.Option("--ignore", metavar="COLUMN", help="A column that does not count.")
+]
+Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2026.")]
+RunningTotal = Annotated[bool | None, typer.Option(help="Each row gives what its session has used so far.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day to count.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day to count.")]
 Html = Annotated[Path | None, typer.Option(help="Write a self-contained report to this file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -30,3 +42,11 @@ def pairs(option: str, given: Pairs) -> dict[str, list[str]]:
             raise InputError(f"{option} {quote(text)}: write it as NAME=VALUE.")
         found.setdefault(name, []).append(value)
     return found
+
+
+def one_each(option: str, given: Pairs) -> dict[str, str]:
+    found = pairs(option, given)
+    for name, values in found.items():
+        if len(set(values)) > 1:
+            raise InputError(f"{option} {quote(name)} is given twice.")
+    return {name: values[0] for name, values in found.items()}

@@ -8,11 +8,13 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from abplatform.errors import InputError, unknown
 
+DATABASE_FILE = Path("abplatform.db")
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ABPLATFORM_", env_ignore_empty=True)
 
-    database_url: str = "sqlite:///abplatform.db"
+    database_url: str = f"sqlite:///{DATABASE_FILE}"
     experiments: Path = Path("experiments")
     timezone: ZoneInfo | None = None  # unset: the zone that the database keeps
     check_seconds: float = Field(default=1, gt=0, le=86_400)

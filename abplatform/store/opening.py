@@ -2,6 +2,7 @@
 
 from zoneinfo import ZoneInfo
 
+from abplatform.config.prices import PRICES, Prices
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
@@ -18,6 +19,16 @@ def open_database(url: str, time_zone: ZoneInfo | None = None) -> Database:
             stored = shared_settings.time_zone(connection)
         if stored.key != time_zone.key:
             _change_time_zone(database, stored, time_zone)
+    return database
+
+
+def database_in_memory(prices: Prices, time_zone: ZoneInfo | None = None) -> Database:
+    database = Database(None)
+    database.migrate()
+    with database.write(alone=True) as connection:
+        shared_settings.write(connection, "prices", PRICES.dump_json(prices).decode())
+        if time_zone:
+            shared_settings.write(connection, "timezone", time_zone.key)
     return database
 
 

@@ -27,6 +27,7 @@ ON_THE_DATA = [
     "apply",
     "apply --check",
     "usage",
+    "waste",
     *(f"usage --by {group}" for group in ("user", "session", "model")),
     f"results {KEY}",
     f"results {KEY} --all --by surface --trigger command_rerun",
