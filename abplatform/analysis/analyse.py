@@ -12,7 +12,7 @@ from abplatform.analysis import exclusions, exploratory
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.verdict import decide
-from abplatform.analysis.explain import over_time, profiles, segments, why
+from abplatform.analysis.explain import over_time, profiles, reported, segments, why
 from abplatform.analysis.explain.quantiles import quantiles, session_percentiles
 from abplatform.analysis.explain.triggered import triggered
 from abplatform.analysis.explain.worth import worth
@@ -113,6 +113,7 @@ def analyse(
     unedited = replace(run, plan=plan.model_copy(update={"exclude": planned_exclusion}))
     before_edits = _judge_variants(database, unedited, now=now) if both_ways else {}
     planned = [name for name, info in metrics.items() if info.role != "other"]
+    forecasts = reported.forecasts(database, run) if state in ("draft", "scheduled") and not days else {}
 
     def local(instant: int | None) -> datetime | None:
         return None if instant is None else clock.to_datetime(instant, run.zone)
@@ -121,6 +122,11 @@ def analyse(
         comparison, verdict, summary, _ = judgement
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
         scores = {metric: comparison.result(metric) for metric in metrics}
+        moved = why.why_cost_moved(comparison)
+        # It is worked out after the verdict, which it can explain and never change.
+        direct = forecasts.get(name) or reported.in_run(comparison, moved)
+        if direct and direct.lost and verdict != "invalid":
+            summary = f"{summary.removesuffix('.')}; {direct.lost}."
         if days and verdict != "invalid":
             verdict, summary = exploratory.in_place_of_a_verdict(comparison, days)
             scores = {metric: exploratory.without_consequence(score) for metric, score in scores.items()}
@@ -138,7 +144,8 @@ def analyse(
             summary=summary,
             stop=StopResult.model_validate(vars(stop) | {"at": local(stop.at)}) if stop else None,
             worth=worth(comparison),
-            why=why.why_cost_moved(comparison),
+            direct=direct,
+            why=moved,
             splits={
                 dimension: segments.split_by(database, comparison, dimension, planned)
                 for dimension in dimensions

@@ -10,6 +10,7 @@ class DirectSaving(Part):
     low: float | None
     high: float | None
     dollars_per_month: float | None  # that are removed, at full rollout
+    days: int | None = None  # that a draft's month was scaled from
     recoveries: float | None  # the variant's above control's; None if no arm has any
     cancelling_calls: float | None  # the rise in calls that would cost what is left
     whole: float | None  # the measured change in cost, so below 0 is a saving

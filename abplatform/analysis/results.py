@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.metric_result import AverageUser, MetricResult, Part, Verdict
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.config.date_range import DateRange
@@ -44,13 +45,14 @@ class CostPart(Part):
 
 
 class Why(Part):
-    """The plain change in cost, split three ways. It says where the money went, not what caused it."""
+    """The plain change in cost, split four ways. It says where the money went, not what caused it."""
 
     metric: str
     change: float
     factors: list[CostPart]
     models: list[CostPart]
     token_kinds: list[CostPart]
+    ledger: list[CostPart] = Field(default=[])  # empty where no cost can be traced
 
 
 class Worth(Part):
@@ -157,6 +159,7 @@ class VariantResult(ControlResult):
     summary: str
     stop: StopResult | None
     worth: Worth | None
+    direct: DirectSaving | None = None
     why: Why | None
     splits: dict[str, Split]
     interactions: list[Interaction]
@@ -173,7 +176,7 @@ class VariantResult(ControlResult):
             return self
         return self.model_copy(
             update={"metrics": {name: result.without_estimate() for name, result in self.metrics.items()}}
-            | dict.fromkeys(("worth", "why", "triggered"))
+            | dict.fromkeys(("worth", "direct", "why", "triggered"))
             | {name: {} for name in ("splits", "quantiles")}
             | {name: [] for name in ("interactions", "trend", "by_day", "by_days_since_exposure")}
         )

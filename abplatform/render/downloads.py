@@ -8,6 +8,7 @@ from importlib.resources import files
 from plotly.offline import get_plotlyjs
 
 from abplatform import clock
+from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.render import estimates
@@ -42,6 +43,7 @@ def scorecard_csv(results: Results) -> str:
         }
         | estimates.columns(results, metric, result)
         | scope_columns(results, name, metric)
+        | direct_columns(results, name, metric)
         for name, arm in results.variants.items()
         for metric, result in arm.metrics.items()
     ]
@@ -61,6 +63,14 @@ def scope_columns(results: Results, variant: str, metric: str) -> dict[str, obje
         for name in ("effect", "low", "high"):
             columns[f"as_planned_average_user_{name}"] = getattr(result and result.average_user, name, None)
     return columns
+
+
+def direct_columns(results: Results, variant: str, metric: str) -> dict[str, object]:
+    """Only where some variant has a direct saving, and filled in the row of its primary metric."""
+    if not any(arm.direct for arm in results.treatments.values()):
+        return {}
+    arm = results.treatments.get(variant) if metric == results.primary else None
+    return {f"direct_{name}": getattr(arm and arm.direct, name, None) for name in DirectSaving.model_fields}
 
 
 def file_name(results: Results, extension: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from html import escape
+from itertools import accumulate
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -140,16 +141,18 @@ def _marks(
     return marks
 
 
-def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
-    """The parts of the plain change in cost, one after another."""
+def why_cost_moved(results: Results, variant: str, *, by_cause: bool = False) -> go.Figure | None:
+    """The parts of the plain change in cost, one after another. The ledger's many parts run downwards."""
     arm = results.treatments[variant]
-    if not (why := arm.why) or not why.factors or arm.metrics[why.metric].effect is None:
+    if not (why := arm.why) or arm.metrics[why.metric].effect is None:
         return None
-    sizes = [*(factor.part for factor in why.factors), why.change]
+    if not (parts := why.ledger if by_cause else why.factors):
+        return None
+    sizes = [*(each.part for each in parts), why.change]
+    names = [*(each.name.replace(" per ", "<br>per ") for each in parts), "in all"]
     steps = go.Waterfall(
-        x=[*(factor.name.replace(" per ", "<br>per ") for factor in why.factors), "in all"],
-        y=sizes,
-        measure=[*["relative"] * len(why.factors), "total"],
+        **{"x": sizes, "y": names, "orientation": "h"} if by_cause else {"x": names, "y": sizes},
+        measure=[*["relative"] * len(parts), "total"],
         text=list(map(signed_percent, sizes)),
         increasing={"marker": {"color": HARM}},
         decreasing={"marker": {"color": GAIN}},
@@ -159,7 +162,14 @@ def why_cost_moved(results: Results, variant: str) -> go.Figure | None:
         connector={"line": {"color": GRID}},
         hoverinfo="skip",
     )
-    return _of(results, go.Figure(steps), yaxis={**PERCENTS, "gridcolor": GRID})
+    scale = {**PERCENTS, "gridcolor": GRID}
+    if not by_cause:
+        return _of(results, go.Figure(steps), yaxis=scale)
+    ends = [0, *accumulate(sizes[:-1])]
+    room = (max(ends) - min(ends)) / 5 or 0.01  # for the labels
+    scale["range"] = [min(ends) - room, max(ends) + room]
+    causes = {"autorange": "reversed", "automargin": True, "showgrid": False, "dtick": 1}
+    return _of(results, go.Figure(steps), xaxis=scale, yaxis=causes)
 
 
 def enrolment(results: Results, variant: str) -> go.Figure | None:

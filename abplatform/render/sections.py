@@ -35,6 +35,8 @@ class Section(NamedTuple):
 
 def headlines(variant: VariantResult) -> Iterator[str]:
     """What belongs beside the verdict."""
+    if variant.direct:
+        yield variant.direct.summary
     if variant.as_planned:
         yield f"Before `exclude` was edited: {variant.as_planned.summary}"
     for other in variant.interactions:
@@ -132,11 +134,11 @@ def _why(why: Why, adds_up: str, by: Sequence[str], everything: bool) -> Iterato
     header = ("", "Control", "Variant", "Part")
     if why.factors:
         yield Section("Why cost moved", adds_up, header, rows(why.factors))
+    note = f"Where the credits went, per {'user-day' if 'user' in why.metric else 'session'}. {adds_up}"
+    if why.ledger:
+        yield Section("Why cost moved, by cause", note, header, rows(why.ledger))
     for name, parts in (("model", why.models), ("token_kind", why.token_kinds)):
         if name in by or (everything and len(parts) > 1):
-            note = (
-                f"Where the credits went, per {'user-day' if 'user' in why.metric else 'session'}. {adds_up}"
-            )
             yield Section(f"Breakdown by {name.replace('_', ' ')}", note, header, rows(parts))
 
 

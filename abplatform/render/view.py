@@ -26,6 +26,7 @@ class View:
                 "effect": figures.effect_over_time(results, variant, [entry.at for entry in marks]),
                 "enrolment": figures.enrolment(results, variant),
                 "why": figures.why_cost_moved(results, variant),
+                "causes": figures.why_cost_moved(results, variant, by_cause=True),
                 "spread": figures.session_spread(results, variant),
             }
             charts[variant] = {name: figure and figure.to_json() for name, figure in drawn.items()}

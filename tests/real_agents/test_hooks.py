@@ -70,6 +70,10 @@ def test_an_experiment_on_the_compressor_runs_end_to_end(laptop, lab, server, wa
     assert [arm.units for arm in arms] == [1, 1]
     costs = [arm.metrics["credits_per_user_day"].value for arm in arms]
     assert min(costs) > 0 and sum(costs) == pytest.approx(lab.usage()["credits"])
+    direct = lab.results().treatments["new"].direct
+    reported = [(e.user, bool(e.ok)) for e in lab.events() if e.type == "saving"]
+    assert reported == [(IN_CONTROL, False), (IN_NEW, True)]
+    assert (direct.applied, direct.covered, direct.is_forecast) == (1, 1, False) and direct.share > 0
     assert b"CANARY" not in lab.stored_bytes()
     assert "KEPT-CANARY" not in repr(relay.requests)
 

@@ -62,6 +62,7 @@ def direct_saving(
     *,
     whole: Estimate | None = None,
     monthly_bill: float | None = None,
+    days: int | None = None,
     calls: float | None = None,
     parts: Mapping[str, float] = {},
 ) -> DirectSaving | None:
@@ -89,6 +90,7 @@ def direct_saving(
         low=None if margin is None or not is_known else max(share - margin, 0),
         high=None if margin is None or not is_known else min(share + margin, 1),
         dollars_per_month=monthly_bill * share if monthly_bill and is_known else None,
+        days=days,
         recoveries=recoveries.value if recoveries else None,
         cancelling_calls=left / (1 - left) if 0 < left < 1 else None,
         whole=whole.effect,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from abplatform.analysis.direct_saving import DirectSaving
-from abplatform.analysis.wording import dollars, interval, listed, percent, signed_percent
+from abplatform.analysis.wording import counted, dollars, interval, listed, percent, signed_percent
 from abplatform.events import CREDITS_PER_DOLLAR
 
 WORTH_NAMING = 0.2  # of the saving, for a cause of its loss
@@ -11,8 +11,10 @@ NEARLY_ALL = 0.99
 
 
 def fine_percent(share: float) -> str:
-    """A direct saving is known closely enough for two decimals where it is small."""
-    return f"{abs(share):.2%}" if 0 < abs(share) < 0.0195 else percent(share)
+    """A direct saving is known closely enough for one more decimal."""
+    return (
+        f"{100 * abs(share):.2f}".rstrip("0").rstrip(".") + "%" if 0 < abs(share) < 0.0195 else percent(share)
+    )
 
 
 def direct_sentence(direct: DirectSaving) -> str:
@@ -42,7 +44,7 @@ def direct_sentence(direct: DirectSaving) -> str:
 
 
 def _limits(direct: DirectSaving) -> list[str]:
-    limits = []
+    limits = [f"This forecast rests on {counted(direct.days, 'day')} of usage."] if direct.days else []
     if direct.covered < NEARLY_ALL:
         limits.append(f"Clients that report this saving have {percent(direct.covered)} of the cost.")
     if direct.applied is not None and direct.applied < NEARLY_ALL:

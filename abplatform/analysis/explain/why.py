@@ -8,14 +8,16 @@ from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.results import CostPart, Why
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import percent, signed_percent
+from abplatform.ledger.causes import CACHE_REBUILT, PARTS, SUBAGENTS, UNATTRIBUTED, UTILITY
 from abplatform.stats.ratio import RatioTest
 from abplatform.store.totals.measures import CALL_CREDITS, CALLS, CREDITS, CREDITS_BY_KIND, TASKS
 
 MODELS_SHOWN = 8
+_TITLES = {SUBAGENTS: "sub-agents", CACHE_REBUILT: "rebuilt cache", UTILITY: "utility calls"}
 
 
 def why_cost_moved(comparison: Comparison) -> Why | None:
-    """Three splits of the plain change in cost. The parts of each add up to it."""
+    """Four splits of the plain change in cost. The parts of each add up to it."""
     snapshot, metric = comparison.snapshot, comparison.run.plan.unit.cost_metric
     if comparison.why_unknown(metric):
         return None
@@ -43,6 +45,7 @@ def why_cost_moved(comparison: Comparison) -> Why | None:
         factors=_factors(comparison, sizes, after / before),
         models=parts(list(by_model)),
         token_kinds=parts(list(by_kind)),
+        ledger=parts(_credits_by_cause(snapshot, arms)),
     )
 
 
@@ -87,6 +90,21 @@ def _credits_by_model_and_kind(snapshot: Snapshot, arm: str) -> tuple[Counter[st
     }
     by_kind["not split by tokens"] = sum(by_model.values()) - sum(by_kind.values())
     return Counter(by_model), Counter(by_kind)
+
+
+def _credits_by_cause(snapshot: Snapshot, arms: tuple[str, str]) -> list[Counter[str]]:
+    credits = {part: snapshot.totals.ledger.credits(part) for part in PARTS}
+    if not any(credits[part].any() for part in PARTS if part != UNATTRIBUTED):
+        credits = {}
+    return [
+        Counter(
+            {
+                _TITLES.get(part, part.replace("_", " ")): each @ snapshot.arm(arm)
+                for part, each in credits.items()
+            }
+        )
+        for arm in arms
+    ]
 
 
 def local_metric_trap(comparison: Comparison) -> str | None:

@@ -27,16 +27,34 @@ class _Day(NamedTuple):
     credits: float
 
 
+class MonthlyBill(NamedTuple):
+    dollars: float
+    days: int  # that it was scaled from
+
+
 def worth(comparison: Comparison) -> Worth | None:
-    """The effect on cost, times what everybody who is targeted would spend on the control."""
+    estimate = comparison.estimate(comparison.run.plan.unit.cost_metric)
+    if estimate.effect is None or not (bill := monthly_bill(comparison, estimate.effect)):
+        return None
+    low, high = (None if end is None else bill.dollars * end for end in (estimate.low, estimate.high))
+    return Worth(
+        dollars_per_month=bill.dollars * estimate.effect,
+        low=low,
+        high=high,
+        monthly_bill=bill.dollars,
+        days=bill.days,
+    )
+
+
+def monthly_bill(comparison: Comparison, effect: float) -> MonthlyBill | None:
+    """What everybody who is targeted would spend on the control, given the variant's effect on cost."""
     snapshot, run = comparison.snapshot, comparison.run
-    estimate = comparison.estimate(run.plan.unit.cost_metric)
-    if estimate.effect is None or not run.rollout or run.plan.is_same_as_control(comparison.variant):
+    if not run.rollout or run.plan.is_same_as_control(comparison.variant):
         return None
     # What each unit's credit stands for. A variant that costs nothing says nothing of control's bill.
     weights, share = snapshot.arm(snapshot.control).astype(float), snapshot.shares[snapshot.control]
     if not comparison.zero_cost:
-        weights += snapshot.arm(comparison.variant) / (1 + estimate.effect)
+        weights += snapshot.arm(comparison.variant) / (1 + effect)
         share += snapshot.shares[comparison.variant]
     share *= run.rollout * (run.plan.layer.width if run.plan.layer else 1)
     if is_untimed(snapshot):  # only a run that is over says what time such rows cover
@@ -46,15 +64,7 @@ def worth(comparison: Comparison) -> Worth | None:
         per_day, days = _credits_per_day(snapshot, _days(snapshot, weights))
     if not days:
         return None
-    bill = per_day / share * DAYS_PER_MONTH / CREDITS_PER_DOLLAR
-    low, high = (None if end is None else bill * end for end in (estimate.low, estimate.high))
-    return Worth(
-        dollars_per_month=bill * estimate.effect,
-        low=low,
-        high=high,
-        monthly_bill=bill,
-        days=max(round(days), 1),
-    )
+    return MonthlyBill(per_day / share * DAYS_PER_MONTH / CREDITS_PER_DOLLAR, max(round(days), 1))
 
 
 def _since(snapshot: Snapshot) -> int:
