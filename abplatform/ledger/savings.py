@@ -160,7 +160,9 @@ def _carried(calls: Calls, changes: _Changes) -> Iterator[_Priced]:
         for applied in np.unique(changes.applied[these]).tolist():
             tokens = changes.tokens[these] * (changes.applied[these] == applied)
             in_prefix = contexts.latest(place[is_prefix], tokens[is_prefix])
-            carried, credits = contexts.price(np.bincount(place, tokens * ~is_prefix, len(steps)))
+            carried, credits = contexts.price(
+                np.bincount(place, tokens * ~is_prefix, len(steps)).astype(np.int64)
+            )
             carried, credits = carried + in_prefix, credits + contexts.price_prefix(in_prefix, applied)
             summarising, last, rate = _compactions(calls, steps)
             call = np.concatenate([steps, summarising])
@@ -197,9 +199,9 @@ class _Contexts:
         written_until = np.where(is_written_whole, own + 1, reached(self._read + self._written))
         self._written_until = np.maximum(self._read_until, written_until * (self._written > 0))
 
-    def price(self, entering: Floats) -> tuple[Floats, Floats]:
+    def price(self, entering: Ints) -> tuple[Floats, Floats]:
         """The tokens that each step carries, and their credits."""
-        before = np.concatenate([[0], np.cumsum(entering.astype(np.int64))])
+        before = np.concatenate([[0], np.cumsum(entering)])
         ends = (
             before[first_of(self._is_new)],
             before[self._read_until],

@@ -167,9 +167,13 @@ def why_cost_moved(results: Results, variant: str, *, by_cause: bool = False) ->
         return _of(results, go.Figure(steps), yaxis=scale)
     ends = [0, *accumulate(sizes[:-1])]
     room = (max(ends) - min(ends)) / 5 or 0.01  # for the labels
-    scale["range"] = [min(ends) - room, max(ends) + room]
     causes = {"autorange": "reversed", "automargin": True, "showgrid": False, "dtick": 1}
-    return _of(results, go.Figure(steps), xaxis=scale, yaxis=causes)
+    return _of(
+        results,
+        go.Figure(steps),
+        xaxis={**scale, "range": [min(ends) - room, max(ends) + room]},
+        yaxis=causes,
+    )
 
 
 def enrolment(results: Results, variant: str) -> go.Figure | None:

@@ -73,6 +73,10 @@ def test_an_experiment_on_the_compressor_runs_end_to_end(laptop, lab, server, wa
     direct = lab.results().treatments["new"].direct
     reported = [(e.user, bool(e.ok)) for e in lab.events() if e.type == "saving"]
     assert reported == [(IN_CONTROL, False), (IN_NEW, True)]
+    for saved in (e for e in lab.events() if e.type == "saving" and agent.name != "gemini"):
+        calls = [e for e in lab.events() if e.type == "model_call" and not e.name and e.user == saved.user]
+        assert {(e.session, e.thread) for e in calls} == {(saved.session, saved.thread)}
+        assert [e.time > saved.time for e in calls] == [False, True]
     assert (direct.applied, direct.covered, direct.is_forecast) == (1, 1, False) and direct.share > 0
     assert b"CANARY" not in lab.stored_bytes()
     assert "KEPT-CANARY" not in repr(relay.requests)
