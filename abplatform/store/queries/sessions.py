@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from abplatform.config.run import Run
+from abplatform.events import SAVING
 from abplatform.store.db.database import Database
 from abplatform.store.db.schema.events import events
 from abplatform.store.queries.usage import credits
@@ -81,5 +82,6 @@ def has_incomplete_cost(timeline: Sequence[TimelineEvent]) -> bool:
 
 def timeline(connection: Connection, user: str, session: str, *, limit: int) -> list[TimelineEvent]:
     query = select(*(events.c[name] for name in TimelineEvent._fields[:-1]), credits)
-    query = query.filter_by(user=user, session=session).order_by(events.c.time, events.c.id)
+    query = query.filter_by(user=user, session=session).where(events.c.type != SAVING)
+    query = query.order_by(events.c.time, events.c.id)
     return list(map(TimelineEvent._make, connection.execute(query.limit(limit))))

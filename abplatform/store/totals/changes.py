@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, delete, select, update
 
 from abplatform import clock
-from abplatform.events import Event, Exposure
+from abplatform.events import SAVING, Event, Exposure
 from abplatform.store.db import shared_settings
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.events import events
@@ -29,7 +29,11 @@ _Moments = Iterable[tuple[str, int]]  # of a user and a time
 def note_arrivals(connection: Connection, sent: Iterable[Event], exposures: Iterable[Exposure] = ()) -> None:
     """Events and exposures that are new, or that a copy has changed."""
     quarter = clock.QUARTER_HOUR
-    arrivals = {(event.user, event.time // quarter * quarter) for event in sent}
+    moments = {(event.user, event.time // quarter * quarter, event.type == SAVING) for event in sent}
+    arrivals = {(user, time) for user, time, is_saving in moments if not is_saving}
+    # A saving is no sign that usage still arrives.
+    if savings := {(user, time) for user, time, is_saving in moments if is_saving} - arrivals:
+        note_edits(connection, savings)
     queue(connection, arrivals, arrived_at=clock.now(), exposures=[(e.user, e.time) for e in exposures])
 
 

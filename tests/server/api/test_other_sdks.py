@@ -235,6 +235,7 @@ const lines = require("readline").createInterface({ input: process.stdin })[Symb
   console.log(session.flag("test", ""), session.flag("unknown", "fallback"));
   await lines.next();
   for (let n = 0; n < 1200; n++) session.record({ type: "model_call", credits: 1 });
+  session.saving("test", 419.6, { scope: "from_here", applied: true });
   console.log(await client.flush(500));
   while (session.flag("test", "") !== "control") await new Promise((resolve) => setTimeout(resolve, 50));
   process.exit((await client.flush(30000)) ? 0 : 1);
@@ -251,6 +252,7 @@ const lines = require("readline").createInterface({ input: process.stdin })[Symb
     with Server(lab.root, port=port):
         lab.stop()
         node.communicate(timeout=60)
+    assert [(e.name, e.value, e.kind) for e in lab.events() if e.ok] == [("test", 420, "from_here")]
     assert (node.returncode, lab.units(), lab.value("credits_per_session")) == (
         0,
         {"control": 0, "new": 1},

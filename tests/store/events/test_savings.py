@@ -3,7 +3,9 @@
 import pytest
 from support import at, call, event, exposure, on_both_databases, saving
 
+from abplatform.store.queries.sessions import timeline
 from abplatform.store.totals.refresh import refresh
+from abplatform.store.totals.versions import last_received
 
 
 def stored(lab):
@@ -71,11 +73,16 @@ def test_savings_change_no_other_number(lab):
         results = lab.results().model_dump(exclude={"variants": {"new": {"direct"}}})
         return results, lab.usage("day"), lab.usage("session")
 
-    before = numbers()
+    def heard():
+        with lab.database.read() as connection:
+            return last_received(connection), timeline(connection, "u0", "s", limit=99)
+
+    before, last = numbers(), heard()
     avoided = {"scope": "one_call", "output_tokens": 80, "client": "mine"}
     lab.send(*(saving(f"u{n}", hours, **avoided) for n in range(13) for hours in (1, 7, 30)))
     assert numbers() == before
     refresh(lab.database)
+    assert heard() == last
     assert numbers() == before
     rows = "".join(f"{at(60)},u{n},t,saving,test,5,every_call,true\n" for n in range(20))
     lab.import_text("time,user,session,type,experiment,tokens,scope,applied\n" + rows)
