@@ -32,13 +32,18 @@ def session_of(random, user, name):
     hours, context, found = random.uniform(0, 72), 0, []
     labels = {"session": random.choice([name] * 7 + [None]), "client": random.choice(["harness", "bot"])}
     labels |= random.choice([{}, {"thread": "main"}, {"attributes": {"team": random.choice("ab")}}])
+    is_bare = random.random() < 0.25
     for _ in range(random.randint(1, 9)):
         hours += random.choice([0.01, 0.01, 0.01, 0.3, 9, 30])
         own = labels | {"surface": random.choice(["cli"] * 5 + ["ci"])}
         read = random.choice([context] * 3 + [0])
         context = random.choice([context + random.randint(500, 9000)] * 6 + [3000])
         odd = random.choice([{}] * 8 + [{"credits": 3}, {"model": "unknown"}, {"thread": "main/helper"}])
-        found.append(step(hours, context, min(read, context), user, **own | odd))
+        if is_bare and random.random() < 0.9:
+            bill = random.choice([{"credits": 2}, {"credits": 0.5}, {"credits": 0}, {}, {"ok": False}])
+            found.append(call(user, hours, **own | bill))
+        else:
+            found.append(step(hours, context, min(read, context), user, **own | odd))
         tool = {"name": random.choice(["Read", "Bash", "é x"]), "result_chars": random.randint(0, 4000)}
         found.append(event("tool_call", user, hours + random.choice([0.001, 5]), **own, **tool))
         if own["session"] and random.random() < 0.2:
@@ -46,7 +51,7 @@ def session_of(random, user, name):
     return found
 
 
-def team_of(random, users=3, sessions=3):
+def team_of(random, users=3, sessions=4):
     return [e for u in range(users) for s in range(sessions) for e in session_of(random, f"u{u}", f"s{s}")]
 
 

@@ -13,15 +13,23 @@ def upgrade() -> None:
     op.create_table(
         "ledger_sheets",
         sa.Column("user", Label, primary_key=True),
-        sa.Column("session", Label, primary_key=True),
         sa.Column("day", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("session", Label, primary_key=True),
         sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
         *(sa.Column(name, Label, nullable=False) for name in ("client", "surface", "model", "team")),
         sa.Column("grain", sa.SmallInteger, nullable=False),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("first_at", "last_at")),
         *(sa.Column(name, sa.LargeBinary, nullable=False) for name in ("causes", "amounts")),
+        sqlite_with_rowid=False,
     )
-    op.create_index("ledger_sheets_by_day", "ledger_sheets", ["user", "day"])
+    is_empty = sa.text("length(causes) = 0")
+    op.create_index(
+        "empty_sheets",
+        "ledger_sheets",
+        ["user", "session", "day"],
+        sqlite_where=is_empty,
+        postgresql_where=is_empty,
+    )
     op.create_table(
         "untraced_days",
         sa.Column("user", Label, primary_key=True),

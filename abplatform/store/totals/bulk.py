@@ -61,7 +61,7 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
         ]
         queue(connection, moments, arrived_at=now)
         return
-    store_bulk_sheets(connection, bulk.sheets, bulk.days, sequence)
+    store_bulk_sheets(connection, bulk.sheets, sequence)
     # A day that has other events too must be read whole.
     users, starts = list({user for user, _ in bulk.days}), [day for _, day in bulk.days] or [0]
     shared: set[tuple[str, int]] = set()

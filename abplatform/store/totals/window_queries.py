@@ -38,7 +38,7 @@ SPAN: Columns = {
 _AGGREGATES: dict[str, Any] = {"first_time": func.min, "last_time": func.max}
 
 
-def _days_of_the_unit(
+def days_of_the_unit(
     dialect: str, of_sessions: bool, asked: FromClause, table: Table, since: str, until: str
 ) -> ColumnElement[bool]:
     row = table.c
@@ -49,7 +49,7 @@ def _days_of_the_unit(
 def _by_window(dialect: str, of_sessions: bool, table: Table, by: tuple[str, ...]) -> Select[Any]:
     span, row = rows_source(dialect, SPAN), table.c
     inside = and_(
-        _days_of_the_unit(dialect, of_sessions, span, table, "since", "until"),
+        days_of_the_unit(dialect, of_sessions, span, table, "since", "until"),
         row.first_at >= span.c.since,
         row.first_at < span.c.until,
     )
@@ -84,7 +84,7 @@ def task_ms(dialect: str, of_sessions: bool, by: tuple[str, ...]) -> Select[Any]
 def cut_days(dialect: str, of_sessions: bool, is_end: bool) -> Select[Any]:
     """A day's later rows add up by themselves, so a start cuts only through a row; an end, between too."""
     edge, row = rows_source(dialect, EDGE), rollups.c
-    near = _days_of_the_unit(dialect, of_sessions, edge, rollups, "at", "at")
+    near = days_of_the_unit(dialect, of_sessions, edge, rollups, "at", "at")
     query = select(row.user, row.day).join_from(edge, rollups, near)
     if not is_end:
         return query.where(row.first_at < edge.c.at, row.last_at >= edge.c.at)
@@ -97,6 +97,6 @@ def cut_days(dialect: str, of_sessions: bool, is_end: bool) -> Select[Any]:
 @cache
 def days_with_own(dialect: str) -> Select[Any]:
     span = rows_source(dialect, SPAN)
-    near = _days_of_the_unit(dialect, False, span, own_rollups, "since", "until")
+    near = days_of_the_unit(dialect, False, span, own_rollups, "since", "until")
     query = select(own_rollups.c.user, own_rollups.c.day).join_from(span, own_rollups, near)
     return query.where(own_rollups.c.measure == bindparam("measure")).distinct()

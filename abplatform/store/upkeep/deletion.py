@@ -29,7 +29,7 @@ from abplatform.store.laptops.reports import forget_reports, prune
 from abplatform.store.marks import marks_to_keep
 from abplatform.store.runs import verdicts
 from abplatform.store.totals.changes import interrupt_refreshers, note_deletion
-from abplatform.store.totals.ledger.queue import queue_continued
+from abplatform.store.totals.ledger.session_days import queue_continued
 from abplatform.store.upkeep.forgotten import note_forgetting
 from abplatform.text import clean_text
 

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, SmallInteger, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
 
 from abplatform.store.db.schema.columns import Label, key, metadata, required
 
@@ -89,19 +100,22 @@ user_days = Table(
     sqlite_with_rowid=False,
 )
 
-# The ledger of a session on one day, for each set of labels. SQLite stores rows this long best with a rowid.
+HAS_NO_CALL = text("length(causes) = 0")
+
+# The ledger of a session on one day, for each set of labels.
 ledger_sheets = Table(
     "ledger_sheets",
     metadata,
     key("user"),
-    key("session"),
     key("day", BigInteger),
+    key("session"),
     key("number", Integer),
     *map(required, ("client", "surface", "model", "team")),
     required("grain", SmallInteger),
     *(required(name, BigInteger) for name in ("first_at", "last_at")),
     *(required(name, LargeBinary) for name in ("causes", "amounts")),
-    Index("ledger_sheets_by_day", "user", "day"),
+    Index("empty_sheets", "user", "session", "day", sqlite_where=HAS_NO_CALL, postgresql_where=HAS_NO_CALL),
+    sqlite_with_rowid=False,
 )
 
 # The ledger's queue, with the turn in which each day last joined it.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import BigInteger, Connection, delete, insert, literal, select
 
 from abplatform.store.db.dialects import all_rows, is_among, write_rows
-from abplatform.store.db.schema.totals import changed_days, ledger_sheets, untraced_days, user_days
+from abplatform.store.db.schema.totals import changed_days, untraced_days, user_days
 
 
 def queue_tracing(connection: Connection, days: Iterable[tuple[str, int]], sequence: int) -> None:
@@ -18,15 +18,6 @@ def queue_all_tracing(connection: Connection, sequence: int) -> None:
     connection.execute(delete(untraced_days))
     days = select(user_days.c.user, user_days.c.day, literal(sequence, BigInteger))
     connection.execute(insert(untraced_days).from_select(untraced_days.c.keys(), days))
-
-
-def queue_continued(connection: Connection, users: Sequence[str], midnight: int, sequence: int) -> None:
-    """Before earlier days are deleted: the later days of their sessions are about to lose that context."""
-    old, new = ledger_sheets.alias().c, ledger_sheets.c
-    began = select(old.day).where(old.user == new.user, old.session == new.session, old.day < midnight)
-    continued = select(new.user, new.day).where(new.day >= midnight, new.session != "", began.exists())
-    found = all_rows(connection, continued.where(is_among(connection, new.user, users)).distinct())
-    queue_tracing(connection, found, sequence)
 
 
 def days_to_trace(connection: Connection, users: Sequence[str]) -> set[tuple[str, int]]:

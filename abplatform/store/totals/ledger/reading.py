@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Select, and_, select
+from sqlalchemy import Connection, Select, select
 
 from abplatform import clock
 from abplatform.columns import Coded, Ints, Mask, examples, grouped
@@ -14,12 +14,14 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.dialects import all_rows, rows_parameter, rows_source
 from abplatform.store.db.schema.totals import ledger_sheets
 from abplatform.store.events.writes import price_book
+from abplatform.store.totals.ledger.bare_calls import as_sheets, bare_rollups
 from abplatform.store.totals.ledger.queue import days_to_trace
+from abplatform.store.totals.ledger.session_days import Day
 from abplatform.store.totals.ledger.sheets import Rows, Sheets
-from abplatform.store.totals.ledger.tracing import Day, WholeSessions, read_sessions, sheet_columns
+from abplatform.store.totals.ledger.tracing import WholeSessions, read_sessions, sheet_columns
 from abplatform.store.totals.measures import Measure, Where
 from abplatform.store.totals.raw_events import fields_for
-from abplatform.store.totals.window_queries import LONGEST_DAY, SPAN
+from abplatform.store.totals.window_queries import LONGEST_DAY, SPAN, days_of_the_unit
 
 Bounds = tuple[str, str, int, int]  # the fields of a Window
 
@@ -56,12 +58,10 @@ class SheetReader:
         first, last, day = map(sheets.number, ("first_at", "last_at", "day"))
         is_cut = ((first < since) & (since <= last)) | ((first < until) & (until <= last))
         is_cut |= (sheets.number("grain") == Grain.DAILY) & (day < until) & (until < day + LONGEST_DAY)
-        if raw := raw.union(
-            with_excluded, ((rows[n][0], rows[n][2]) for n in np.flatnonzero(is_cut).tolist())
-        ):
+        if raw := raw.union(with_excluded, (rows[n][:2] for n in np.flatnonzero(is_cut).tolist())):
             found = read_sessions(self._connection, raw, fields_for([Measure("count", "", self._excluded)]))
             new = sheet_columns(found.days, found.events, price_book(self._connection), self._counted(found))
-            kept = [row for row in rows if row[:3] not in found.outdated]
+            kept = [row for row in rows if (row[0], row[2], row[1]) not in found.outdated]
             sheets, owner = self._owned([*kept, *zip(*new.values(), strict=True)])
         is_inside = self._is_inside(owner, sheets.number("first_at"), sheets.number("day"))
         return OwnedSheets(sheets, np.where(is_inside, owner, -1))
@@ -72,7 +72,9 @@ class SheetReader:
             earliest, latest = spans.get(user, (since, until))
             spans[user] = min(earliest, since), max(latest, until)
         asked = rows_parameter(self._connection, SPAN, [(0, user, "", *span) for user, span in spans.items()])
-        return all_rows(self._connection, _within(self._connection.dialect.name), asked) if spans else []
+        dialect = self._connection.dialect.name
+        stored, bare = (all_rows(self._connection, each(dialect), asked) for each in (_within, bare_rollups))
+        return [*stored, *as_sheets(bare)]
 
     def _owned(self, rows: Rows) -> OwnedSheets:
         sheets = Sheets(rows)
@@ -102,6 +104,6 @@ class SheetReader:
 
 @cache
 def _within(dialect: str) -> Select[Any]:
-    span, sheet = rows_source(dialect, SPAN), ledger_sheets.c
-    near = and_(sheet.user == span.c.user, sheet.day > span.c.since - LONGEST_DAY, sheet.day < span.c.until)
+    span = rows_source(dialect, SPAN)
+    near = days_of_the_unit(dialect, False, span, ledger_sheets, "since", "until")
     return select(ledger_sheets).join_from(span, ledger_sheets, near)

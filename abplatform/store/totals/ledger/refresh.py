@@ -12,7 +12,8 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import all_rows, delete_rows, insert_new
 from abplatform.store.db.schema.totals import ledger_sheets, rollup_state, untraced_days
 from abplatform.store.events.writes import price_book
-from abplatform.store.totals.ledger.tracing import DAY, SESSION, read_sessions, sheet_columns
+from abplatform.store.totals.ledger.session_days import DAY, SESSION
+from abplatform.store.totals.ledger.tracing import read_sessions, sheet_columns
 from abplatform.store.totals.raw_events import days_that_fit, whole_days
 from abplatform.store.totals.refresh import CHUNK_DAYS, CHUNK_EVENTS, LOCK_WAIT_SECONDS, LOST_RACES, refresh
 

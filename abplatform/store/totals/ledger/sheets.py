@@ -5,7 +5,7 @@ Its causes are packed into its one row, since a row for each would outweigh the 
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,21 @@ from abplatform.columns import Coded, Floats, Ints, coded
 from abplatform.ledger.causes import Cause
 from abplatform.ledger.costs import Costs
 
-# These are stored as the character of their place, so the list only ever grows at its end.
-_SHORTENED = (
-    *("starting_context", "tool_results", "repeats", "prompts", "output", "cache_rebuilt"),
-    *("background_fetches", "subagents", "compaction", "utility", "unattributed", "calls", "threads"),
-    *("saving", "recovery", "what_if"),
-)
-_SHORT = {part: chr(ord("A") + place) for place, part in enumerate(_SHORTENED)}
-_LONG = {short: part for part, short in _SHORT.items()}
+# Each of these parts and causes is stored as one letter, by its place. So the lists only grow at their ends.
+_PARTS = """
+    starting_context tool_results repeats prompts output cache_rebuilt background_fetches subagents
+    compaction utility unattributed calls threads saving recovery what_if
+"""
+_CAUSES = """
+    output:billed output:carried calls:priced threads:main threads:subagent unattributed:no_tokens
+    unattributed:no_thread unattributed:no_tool_calls unattributed:unexplained cache_rebuilt:under_5m
+    what_if:dearer_writes what_if:half_the_start what_if:noisy_output what_if:subagent_calls
+    what_if:subagent_input_tokens what_if:subagent_cache_read_tokens what_if:subagent_cache_write_tokens
+    what_if:subagent_output_tokens subagents:starting_context subagents:tool_results subagents:output
+"""
+_LONG = dict(zip(ascii_uppercase, _PARTS.split(), strict=False))
+_WHOLE = {a: Cause(*b.split(":")) for a, b in zip(ascii_lowercase, _CAUSES.split(), strict=False)}
+_SHORT: dict[object, str] = {long: letter for each in (_LONG, _WHOLE) for letter, long in each.items()}
 _END = b"\xff"  # of a cause's name. It is in no UTF-8
 _AMOUNTS = np.dtype([("credits", "<f8"), ("amount", "<f8")])
 
@@ -30,8 +37,8 @@ class Sheet(NamedTuple):
     """A row of its table. A label that events lack is empty."""
 
     user: str
-    session: str
     day: int
+    session: str
     number: int  # among those of its session and day
     client: str
     surface: str
@@ -80,8 +87,8 @@ class Sheets:
         return np.unique(self.sheet[self.cause.among(causes)])
 
 
-def packed(all_costs: Sequence[Costs], count: int) -> tuple[list[bytes], list[bytes]]:
-    """The `causes` and the `amounts` of each of so many groups."""
+def packed(all_costs: Sequence[Costs], groups: Ints) -> tuple[list[bytes], list[bytes]]:
+    """The `causes` and the `amounts` of each of these groups."""
     names = np.array([name_of(cause) + _END for costs in all_costs for cause in costs.causes], object)
     firsts = np.cumsum([0, *(len(costs.causes) for costs in all_costs)])
     cause = np.concatenate([costs.cause + first for costs, first in zip(all_costs, firsts, strict=False)])
@@ -91,15 +98,15 @@ def packed(all_costs: Sequence[Costs], count: int) -> tuple[list[bytes], list[by
     for name in ("credits", "amount"):
         amounts[name] = np.concatenate([getattr(costs, name) for costs in all_costs])[order]
     lines, numbers, size = names[cause[order]].tolist(), amounts.tobytes(), _AMOUNTS.itemsize
-    bounds = list(pairwise(np.searchsorted(group[order], np.arange(count + 1)).tolist()))
+    bounds = list(zip(*np.searchsorted(group[order], [groups, groups + 1]).tolist(), strict=True))
     return [b"".join(lines[a:b]) for a, b in bounds], [numbers[a * size : b * size] for a, b in bounds]
 
 
 def name_of(cause: Cause) -> bytes:
-    return f"{_SHORT.get(cause.part, cause.part)} {cause.detail}".encode()
+    return (_SHORT.get(cause) or f"{_SHORT.get(cause.part, cause.part)} {cause.detail}").encode()
 
 
 @lru_cache(maxsize=4096)
 def _cause_named(name: bytes) -> Cause:
     part, _, detail = name.decode().partition(" ")
-    return Cause(_LONG.get(part, part), detail)
+    return _WHOLE.get(part) or Cause(_LONG.get(part, part), detail)

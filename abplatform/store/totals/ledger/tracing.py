@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, and_, select
+from sqlalchemy import Connection
 
 from abplatform.columns import Coded, Ints, Mask, examples, grouped
 from abplatform.ledger import table
@@ -15,10 +15,9 @@ from abplatform.ledger.savings import saving_costs
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.tracing import trace
 from abplatform.store.db import shared_settings
-from abplatform.store.db.dialects import Columns, all_rows, rows_as_table
-from abplatform.store.db.schema.columns import Label
-from abplatform.store.db.schema.totals import ledger_sheets
 from abplatform.store.totals.event_columns import EventColumns
+from abplatform.store.totals.ledger.bare_calls import are_bare
+from abplatform.store.totals.ledger.session_days import Day, SessionDay, days_of, sessions_on, sheets_on
 from abplatform.store.totals.ledger.sheets import Sheet, packed
 from abplatform.store.totals.raw_events import as_columns, events_within, for_spans, whole_days
 from abplatform.telemetry.pricing import PriceBook
@@ -26,17 +25,12 @@ from abplatform.telemetry.pricing import PriceBook
 TEAM = "team"  # an attribute
 _OWN = ("session", "time", "type", "client", "surface", "model", "attributes", "grain")
 FIELDS = tuple(name for name in dict.fromkeys((*_OWN, *table.FIELDS)) if name != "user")
-DAY: Columns = {"user": Label, "day": BigInteger()}
-SESSION: Columns = {"user": Label, "session": Label}
-
-Day = tuple[str, int]  # a user's
-SessionDay = tuple[str, str, int]  # how a sheet's key begins
 
 
 class WholeSessions(NamedTuple):
     days: list[Day]
     events: EventColumns
-    outdated: set[SessionDay]  # the stored sheets that theirs replace
+    outdated: set[SessionDay]  # all that is stored of them
 
 
 def read_sessions(
@@ -45,11 +39,12 @@ def read_sessions(
     """All events of these days, and those on other days of the sessions that are, or were, among them."""
     zone, names = shared_settings.time_zone(connection), tuple(dict.fromkeys((*FIELDS, *more)))
     days, query = sorted(changed), events_within(connection.dialect.name, names)
-    rows, outdated = for_spans(connection, query, whole_days(days, zone)), stored_keys(connection, DAY, days)
+    rows, outdated = for_spans(connection, query, whole_days(days, zone)), sessions_on(connection, days)
     sessions = {(days[n][0], session) for n, session in {row[:2] for row in rows} if session}
     sessions |= {(user, session) for user, session, _ in outdated if session}
-    outdated |= stored_keys(connection, SESSION, sorted(sessions))
+    outdated |= days_of(connection, sorted(sessions))
     others = sorted({(user, day) for user, _, day in outdated}.difference(days))
+    outdated |= {key for key in sheets_on(connection, others) if key[:2] in sessions}
     rows += [
         (len(days) + row[0], *row[1:])
         for row in for_spans(connection, query, whole_days(others, zone))
@@ -58,56 +53,41 @@ def read_sessions(
     return WholeSessions(days + others, as_columns(rows, names), outdated)
 
 
-def stored_keys(connection: Connection, columns: Columns, wanted: Sequence[Any]) -> set[SessionDay]:
-    """Of the sheets that have any of these values."""
-    if not wanted:
-        return set()
-    asked, sheet = rows_as_table(connection, columns, wanted), ledger_sheets.c
-    same = and_(*(sheet[name] == asked.c[name] for name in columns))
-    query = select(sheet.user, sheet.session, sheet.day).join_from(asked, ledger_sheets, same)
-    return set(all_rows(connection, query))
-
-
 def sheet_columns(
     days: Sequence[Day], events: EventColumns, book: PriceBook, counted: Mask | None = None
 ) -> dict[str, list[Any]]:
-    """Of whole sessions. Events that are not `counted` give context, but their cost is on no sheet.
-
-    Each day of a session has a sheet, if only an empty one, by which it is found again.
-    """
+    """The sheets to store for whole sessions, or else all those of the calls that are `counted`."""
     if not len(events.day):
         return {name: [] for name in Sheet._fields}
-    user, session = (
-        Coded(events.day, [user for user, _ in days]).distinct(),
-        _or_empty(events.text("session")),
-    )
+    user = Coded(events.day, [user for user, _ in days]).distinct()
+    session, time = _or_empty(events.text("session")), events.number("time").astype(np.int64)
     labels = {name: _or_empty(events.text(name)) for name in ("client", "surface", "model")}
     labels[TEAM] = teams_in(events.text("attributes"))
     labels["grain"] = Coded(np.nan_to_num(events.number("grain")).astype(np.int64), range(3))
-    session_day = grouped(events.day, session.codes)
-    has_cost = events.is_a("model_call")
-    is_shown = has_cost | (np.bincount(session_day, has_cost) == 0)[session_day]
-    if not len(rows := np.flatnonzero(is_shown if counted is None else is_shown & counted)):
-        return {name: [] for name in Sheet._fields}
-    sheet = grouped(session_day[rows], *(each.codes[rows] for each in labels.values()))
-    count = len(one := rows[examples(sheet)])
-    group = np.full(len(session_day), count)  # past all, for what is on no sheet
-    group[rows] = sheet
-    costs = _costs(as_table(events, user), book, group)
+    session_day, is_call = grouped(events.day, session.codes), events.is_a("model_call")
+    has_no_call = (np.bincount(session_day, is_call) == 0)[session_day] & ~session.among([""])
+    is_shown = is_call | has_no_call if counted is None else is_call & counted
+    sheet = grouped(session_day, 1 * is_shown, *(each.codes * is_shown for each in labels.values()))
+    costs, one = _costs(as_table(events, user), book, sheet), examples(sheet)
 
-    times = events.number("time")[rows].astype(np.int64)
-    first, last = np.full(count, times.max()), np.full(count, times.min())
-    np.minimum.at(first, sheet, times)
-    np.maximum.at(last, sheet, times)
+    is_kept = is_shown[one]
+    if counted is None:
+        says_more = is_kept & ~are_bare(events, labels[TEAM], sheet, costs)
+        whole = grouped(user.codes[one], session.codes[one], (events.day * session.among([""]))[one])
+        is_kept &= (np.bincount(whole, says_more) > 0)[whole]
+    first, last = time[one], time[one]
+    np.minimum.at(first, sheet, time)
+    np.maximum.at(last, sheet, time)
+    one = one[kept := np.flatnonzero(is_kept)]
     columns = (
         user.take(one).decoded(),
-        session.take(one).decoded(),
         Coded(events.day[one], [day for _, day in days]).decoded(),
-        (np.arange(count) - np.searchsorted(session_day[one], session_day[one])).tolist(),
+        session.take(one).decoded(),
+        (np.arange(len(one)) - np.searchsorted(session_day[one], session_day[one])).tolist(),
         *(each.take(one).decoded() for each in labels.values()),
-        first.tolist(),
-        last.tolist(),
-        *packed(costs, count),
+        first[kept].tolist(),
+        last[kept].tolist(),
+        *packed(costs, kept),
     )
     return dict(zip(Sheet._fields, columns, strict=True))
 

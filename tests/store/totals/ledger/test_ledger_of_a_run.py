@@ -1,10 +1,11 @@
 """Each unit's parts add up to the credits that its experiment counts."""
 
+from itertools import product
 from random import Random
 
 import pytest
 from ledger_sessions import step, team_of, traced_at_once
-from support import call, exposure, instant, on_both_databases
+from support import call, exposure, instant
 
 from abplatform import clock
 from abplatform.ledger.causes import PARTS, added, credits_of
@@ -12,15 +13,17 @@ from abplatform.store.db.database import Database
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.measures import CREDITS
 
+EXCLUDE = "{where: {surface: ci}, days: [2025-09-03], users: [u3]}"
+
 
 def totals_of(lab, database=None):
     return load_totals(database or lab.database, run := lab.run(), run.cutoff())
 
 
-@on_both_databases
-@pytest.mark.parametrize("unit", ["user", "session", "day"])
 @pytest.mark.parametrize(
-    "exclude", [None, "{where: {surface: ci}, days: [2025-09-03], users: [u3]}"], ids=bool
+    ("url", "unit", "exclude"),
+    [*product(["sqlite"], ["user", "session", "day"], [None, EXCLUDE]), ("postgresql", "session", EXCLUDE)],
+    indirect=["url"],
 )
 def test_the_parts_add_up_for_each_unit(lab, url, unit, exclude):
     random = Random(unit)

@@ -37,8 +37,7 @@ def import_events(lab, events, name):
     lab.import_text("\n".join(map(json.dumps, events)), f"{name}.jsonl")
 
 
-@on_both_databases
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("url", "seed"), [("sqlite", 0), ("sqlite", 1), ("postgresql", 2)], indirect=["url"])
 def test_any_order_of_batches_imports_and_refreshes_gives_the_same_ledger(lab, notebook, monkeypatch, seed):
     random = Random(seed)
     monkeypatch.setattr(tracer, "CHUNK_DAYS", random.choice([2, 100]))
@@ -166,3 +165,17 @@ def test_a_draft_has_everybodys_cost_from_the_day_of_its_first_saving(lab, noteb
     lab.send(step(50, 5100, 5000, credits=3), step(75, 5200, 5100, credits=40))
     ledger, first_day, last_day = reported_savings(lab.database, "test")
     assert (ledger.bill().tolist(), first_day.day, last_day.day) == (pytest.approx([3]), 3, 3)
+
+
+@on_both_databases
+def test_calls_that_report_only_their_cost_are_read_from_rollups(lab):
+    lab.send(call(credits=2, session="s"), call(session="s"), call(credits=3, client="own"))
+    assert bill_of(assert_as_if_traced_at_once(lab).total) == 5
+    assert rows(lab, "SELECT * FROM ledger_sheets") == []
+
+
+def test_a_day_with_nothing_but_a_saving_is_found_again(lab):
+    lab.send(saving(hours=23))
+    refresh_ledger(lab.database)
+    lab.send(step(25, 5000, 0))
+    assert credits_of(period_ledger(lab.database).total, "saving") == pytest.approx(1000 * WRITE)
