@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from abplatform.config.experiment import Variant
 from abplatform.config.folder import definition_files
 from abplatform.config.tasks import Bounds, Task
+from abplatform.config.yaml_file import MAX_FILE_BYTES
 from abplatform.errors import InputError, quote
 from abplatform.offline.attempt import Attempt, Meter, Serve
 from abplatform.offline.shrink.draft import CONTROL, SHORT, draft_text
@@ -21,6 +22,7 @@ from abplatform.offline.stage import Stage
 
 # A check that bounds nothing, added to each task for the value that it measures.
 _INPUT_TOKENS = "prompt_tokens_per_session"
+_FOR_GUARDRAILS = 2000  # bytes
 
 
 def stage_for(plan: ShrinkPlan, original: str, scratch: Path) -> Stage:
@@ -29,7 +31,11 @@ def stage_for(plan: ShrinkPlan, original: str, scratch: Path) -> Stage:
     for file in definition_files(plan.experiments) if plan.experiments.exists() else ():
         if file.stem != plan.key:
             shutil.copy(file, folder)
-    (folder / f"{plan.key}.yaml").write_text(draft_text(original, original, ()), encoding="utf-8")
+    if len(largest := draft_text(original, original, ()).encode()) > MAX_FILE_BYTES - _FOR_GUARDRAILS:
+        raise InputError(
+            f"{plan.prompt}: is too long for an experiment file to hold twice. Shorten it a part at a time."
+        )
+    (folder / f"{plan.key}.yaml").write_bytes(largest)
     try:
         return Stage(folder, plan.key, scratch)
     except InputError as error:

@@ -88,3 +88,9 @@ def test_a_prompt_can_be_a_file_in_each_runs_folder_and_no_key_is_kept(shrink):
     assert not list(Path().glob("experiments/*"))
     Path("project/new").touch()
     assert "a change to the tasks' folders" in shrink(*words).err
+
+
+def test_a_prompt_that_no_draft_could_hold_is_refused_before_anything_is_spent(shrink):
+    Path("prompt.txt").write_text("a b\n" * 7000)
+    done = shrink("--tasks", EXAMPLE / "tasks.yaml", "--", "true")
+    assert (done.code, "prompt.txt: is too long" in done.err, list(Path().glob("*.shrink"))) == (1, True, [])
