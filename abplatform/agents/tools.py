@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 
-def tool(name: str | None, kinds: Mapping[str, str]) -> dict[str, str | None]:
+def tool(name: str | None, kinds: Mapping[str, str], fetching: Collection[str] = ()) -> dict[str, Any]:
     """A tool that is not built in is only "other": its name could tell of a private server."""
-    return {"name": name if name in kinds else "other", "kind": kinds.get(name or "")}
+    marks = {"attributes": {"background": True}} if name in fetching else {}
+    return {"name": name if name in kinds else "other", "kind": kinds.get(name or ""), **marks}
 
 
 def server_in(name: str) -> str | None:

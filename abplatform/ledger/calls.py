@@ -78,7 +78,8 @@ def read_calls(events: EventTable, book: PriceBook) -> Calls:
     fell = context < before
 
     is_marked = np.zeros(len(rows) + 1, bool)
-    is_marked[next_call[events.text("name").among([COMPACTION])]] = True
+    may_mark = events.is_a("signal") | events.is_a("model_call")
+    is_marked[next_call[may_mark & events.text("name").among([COMPACTION])]] = True
     # A compaction leaves the starting context. A rewind leaves more, which the call then reads from cache.
     start = -running_max(-context, is_first)
     is_rewind = (read > start) & (read > COMPACTED_BELOW * (context + start))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from abplatform.agents.claude_code.launch import AGENT
-from abplatform.agents.claude_code.tools import KINDS
+from abplatform.agents.claude_code.tools import FETCHING, KINDS
 from abplatform.agents.otlp.adapter import Adapter, Found, effort, rejected_edit, signal
 from abplatform.agents.otlp.records import Record
 from abplatform.agents.tools import tool
@@ -51,7 +51,7 @@ def _read(record: Record) -> Iterator[Found]:
                 "model_call", ("error", record.end_ns), task | _call(record) | {"ok": False}, subagent
             )
         case "tool_result":
-            used = tool(record.raw("tool_name"), KINDS)
+            used = tool(record.raw("tool_name"), KINDS, FETCHING)
             # An edit whose text is not found sends nothing at all, so no rate of failed edits can be told.
             ok = None if used["kind"] == "edit" else record.flag("success")
             fields = task | used | {"ok": ok, "duration_ms": record.duration_ms}

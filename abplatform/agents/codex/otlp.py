@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from abplatform.agents.codex.launch import AGENT
-from abplatform.agents.codex.tools import KINDS
+from abplatform.agents.codex.tools import FETCHING, KINDS
 from abplatform.agents.otlp.adapter import Adapter, Found, effort, rejected_edit
 from abplatform.agents.otlp.records import Record
 from abplatform.agents.tools import tool
@@ -57,7 +57,7 @@ def _read(record: Record) -> Iterator[Found]:
             yield Found("model_call", ("error", sent_at), model | {"ok": False})
         # In code mode `exec` wraps the real tool, which is logged as well.
         case "codex.tool_result" if tool_name != "exec":
-            used = tool(tool_name, KINDS)
+            used = tool(tool_name, KINDS, FETCHING - {"write_stdin"})  # which can also type
             # A command that exits with an error is logged as a success, and a spawn returns at once.
             ok = None if used["kind"] == "shell" else record.flag("success")
             duration = None if used["kind"] == "subagent" else record.duration_ms

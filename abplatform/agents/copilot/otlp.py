@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from abplatform.agents.copilot.credits import NANO_AIU_PER_CREDIT
 from abplatform.agents.copilot.launch import AGENT
-from abplatform.agents.copilot.tools import KINDS
+from abplatform.agents.copilot.tools import FETCHING, KINDS
 from abplatform.agents.otlp import genai
 from abplatform.agents.otlp.adapter import Adapter, Found, signal
 from abplatform.agents.otlp.records import Record
@@ -46,7 +46,7 @@ def _read(record: Record) -> Iterator[Found]:
         case "execute_tool":
             ok = not (record.failed or record.number("process.exit.code"))
             outcome = {"ok": None if record.raw("error.type") == "cancelled" else ok}
-            fields = timing | tool(record.raw("gen_ai.tool.name"), KINDS) | outcome
+            fields = timing | tool(record.raw("gen_ai.tool.name"), KINDS, FETCHING) | outcome
             subagent = record.parent_span_id if record.raw("gen_ai.agent.name") else None
             yield Found("tool_call", identity, fields, subagent)
         # A sub-agent's span is nested, and has the agent's name in its own.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from abplatform.agents.gemini.launch import AGENT
-from abplatform.agents.gemini.tools import KINDS
+from abplatform.agents.gemini.tools import FETCHING, KINDS
 from abplatform.agents.otlp.adapter import Adapter, Found, rejected_edit, signal
 from abplatform.agents.otlp.records import Record
 from abplatform.agents.tools import tool
@@ -46,7 +46,7 @@ def _read(record: Record) -> Iterator[Found]:
         case "gemini_cli.api_error":
             yield Found("model_call", ("error", record.end_ns), call | {"ok": False}, subagent)
         case "gemini_cli.tool_call":
-            used = tool(record.raw("function_name"), KINDS)
+            used = tool(record.raw("function_name"), KINDS, FETCHING)
             identity = (record.end_ns, used["name"], record.duration_ms, record.raw("content_length"))
             if record.raw("decision") != "reject":
                 # A command that exits with an error is logged as a success.

@@ -22,6 +22,7 @@ from senders import Sender
 from support import call, instant, on_both_databases, shared
 
 from abplatform import clock
+from abplatform.analysis.ledger.stored import stored_report
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 from abplatform.store.events.summaries import uncounted_usage
@@ -310,6 +311,20 @@ def test_fields_that_we_keep_cannot_carry_content(lab, http):
     )
     assert [event.user[:5] for event in lab.events()] == ["anon-", "anon-"]
     assert not PRIVATE.search(lab.stored_bytes())
+
+
+def test_a_tool_that_only_fetches_a_background_result_is_marked(lab, http):
+    tools = ({"event.name": "tool_result", "tool_name": name} for name in ("TaskOutput", "Read"))
+    http.post("/v1/logs", json=claude(*tools, **{"abplatform.user": "u"}))
+    assert [event.attributes for event in lab.events()] == ['{"background": "true"}', None]
+
+
+@pytest.mark.parametrize("capture", ["claude-code", "codex", "copilot", "gemini-cli"])
+def test_a_real_agents_telemetry_is_traced_to_its_tools(lab, http, capture):
+    replay(http, requests_of(capture))
+    report = stored_report(lab.database)
+    assert report.credits == pytest.approx(lab.usage()["credits"])
+    assert report.parts["tool_results"].credits > 0
 
 
 def test_telemetry_with_no_user_is_a_partial_success_that_the_status_page_explains(lab, http):
