@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from abplatform.agents.transcripts.files import read, recognise
 from abplatform.client.laptop import own_command
 from benchmarks.simulated_transcripts import FORMATS, write_transcripts
-from benchmarks.workspace import workspace
+from benchmarks.workspace import COMMAND, workspace
 
 
 def compare(name: str, paths: list[Path]) -> tuple[float, float]:
@@ -69,8 +69,10 @@ def main() -> None:
         ours, bare = map(sum, zip(*(compare(*each) for each in paths.items()), strict=True))
         print(f"All: {ours:.2f} s; json.loads {bare:.2f} s; ratio {ours / bare:.2f}")
         environment = {"HOME": home, "PATH": os.environ["PATH"]}
-        if options.ccusage:
-            run("ccusage", [options.ccusage, "daily", "--offline", "--json"], environment)
+        for _ in range(3):
+            run("waste", [COMMAND, "waste", "--own", "--json"], environment)
+            if options.ccusage:
+                run("ccusage", [options.ccusage, "daily", "--offline", "--json"], environment)
         if not options.no_sync:
             syncs(environment, max(paths["Claude Code"], key=lambda path: path.stat().st_size))
 
