@@ -144,15 +144,14 @@ def _of_transcripts(
     from abplatform.telemetry.transcripts import collect, reading
 
     with reading(transcripts) as files:  # meanwhile, these are imported
-        from abplatform.analysis.ledger.in_memory import event_table, ledger_of
-        from abplatform.analysis.ledger.report import build_report
+        from abplatform.analysis.ledger.in_memory import event_table, report_of
         from abplatform.config.date_range import DateRange
         from abplatform.config.settings import load_settings
         from abplatform.telemetry.pricing import PriceBook
 
         zone, book = load_settings().timezone or clock.UTC, PriceBook(context.own_prices())
         period, found = DateRange.of(since, until, zone), collect(files)
-    report = build_report(ledger_of(event_table(found.columns), book, period, zone))
+    report = report_of(event_table(found.columns), book, period, zone)
     return report, list(_transcript_notes(found, others))
 
 

@@ -50,7 +50,7 @@ def what_ifs(calls: Calls, slices: Slices, contexts: Contexts) -> Iterator[WhatI
     yield from _without_noise(calls, slices, contexts)
     for size in COMPACTION_SIZES:
         yield from _compacting(calls, start, size)
-    yield WhatIf(SUBAGENT_CALLS, amount=(counts := 1.0 * (calls.in_subagent & calls.is_split)))
+    yield WhatIf(SUBAGENT_CALLS, amount=(counts := (calls.in_subagent & calls.is_split).astype(float)))
     tokens = calls.context, calls.read, calls.written, calls.written_1h, calls.output
     for cause, each in zip(SUBAGENT_TOKENS.values(), tokens, strict=True):
         yield WhatIf(cause, amount=each * counts)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from abplatform.agents.stock import AGENTS
 from abplatform.analysis.ledger.opportunities import Opportunities, Opportunity
-from abplatform.analysis.wording import dollars, percent
+from abplatform.analysis.wording import counted, dollars
 
 HEADING = "What to test next"
 
@@ -19,12 +19,19 @@ def headline(found: Opportunity) -> str:
 
 
 def size(found: Opportunity) -> str:
-    return f"At most {dollars(found.credits)} in these days, which is {percent(found.share)} of the bill."
+    share = f"{found.share:.1%}"
+    return f"That is {share} of the bill, or {dollars(found.credits)} in these days."
+
+
+def outlook(found: Opportunity) -> str:
+    if found.days_to_confirm:
+        return f"a test needs at least {counted(found.days_to_confirm, 'day')}"
+    return "the length of a test is unknown" if found.can_confirm is None else "a test is unlikely to show it"
 
 
 def planner_link(found: Opportunity) -> str:
     asked = {
-        "effect": f"{100 * found.effect:g}",
+        "effect": f"{100 * found.planned_effect:g}",
         "change": found.change,
         "agent": found.agent,
         "to": found.to,
@@ -32,7 +39,7 @@ def planner_link(found: Opportunity) -> str:
     return "/planner?" + urlencode({name: value for name, value in asked.items() if value})
 
 
-def opportunities_report(found: Opportunities) -> Iterator[RenderableType]:
+def opportunities_report(found: Opportunities, *, everything: bool) -> Iterator[RenderableType]:
     yield Text.assemble((f"{HEADING}. ", "bold"), found.note)
     for number, each in enumerate(found.ranked, 1):
         yield Text(f"\n{number}. {headline(each)}: up to {dollars(each.credits_per_month)} a month", "bold")
@@ -40,6 +47,6 @@ def opportunities_report(found: Opportunities) -> Iterator[RenderableType]:
             yield Padding.indent(Text(line), 3)
         # A line break in a command would be copied with it.
         yield Group(Text(f"   {each.command}", "cyan", no_wrap=True, overflow="ignore"))
-    if found.left_out:
+    if found.left_out and (everything or not found.ranked):
         yield Text("\nNot offered", "bold")
         yield from (Text(f"- {each.title}. {each.reason}") for each in found.left_out)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
+from rich.console import RenderableType
 from rich.text import Text
 
 from abplatform.analysis.ledger.report import Detail, Part, Split, WasteReport
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.ledger import causes
 from abplatform.render import SIMULATED
+from abplatform.render.opportunities import opportunities_report
 
 METHOD = "Each token is charged to its cause in every call that carried it."
 _PARTS = {
@@ -135,7 +137,9 @@ def unpriced_note(report: WasteReport) -> str | None:
     )
 
 
-def waste_report(report: WasteReport, *, by: Sequence[str] = (), everything: bool = False) -> Iterator[Text]:
+def waste_report(
+    report: WasteReport, *, by: Sequence[str] = (), everything: bool = False
+) -> Iterator[RenderableType]:
     if report.simulated:
         yield Text(SIMULATED, "yellow")
     if report.calls > report.unpriced_calls:
@@ -153,6 +157,8 @@ def waste_report(report: WasteReport, *, by: Sequence[str] = (), everything: boo
     if report.needs:
         yield Text("\nNot traced in full", "bold")
         yield from (Text(need.advice) for need in report.needs)
+    yield Text()
+    yield from opportunities_report(report.opportunities, everything=everything)
 
 
 def _parts(report: WasteReport, everything: bool) -> Iterator[Text]:

@@ -38,12 +38,13 @@ class Ceiling(NamedTuple):
 def longer_cache(usage: Usage) -> Ceiling:
     kept, dearer = (credits_of(usage.total, *each) for each in (what_ifs.CACHE_KEPT, what_ifs.DEARER_WRITES))
     title = "Keep the cache for an hour"
-    if not kept:
-        return Ceiling(0, title, "No cache that could have lasted an hour was lost in a shorter pause.")
+    if not (kept or dearer):
+        return Ceiling(0, title, "It lasts an hour already, or your models have no price for such a cache.")
     sums = f"saves {dollars(kept)} after pauses, and its dearer writes cost {dollars(dearer)}"
     if kept <= dearer:
         return Ceiling(kept - dearer, title, f"It is a loss: it {sums}.")
-    return Ceiling(kept - dearer, title, f"The cache outlasts every pause of 5 to 60 minutes. That {sums}.")
+    assumption = f"This assumes that the cache outlasts every pause of 5 to 60 minutes. It then {sums}."
+    return Ceiling(kept - dearer, title, assumption)
 
 
 def compress_output(usage: Usage) -> Ceiling:
@@ -51,8 +52,8 @@ def compress_output(usage: Usage) -> Ceiling:
     if not credits:
         return Ceiling(0, title, "No tool call says that it ran an install, a build, a test or a linter.")
     assumption = (
-        "All output of installs, builds, tests and linters is dropped, and the agent misses none of it. "
-        "A real compressor keeps the failures, and so saves only a part."
+        "This assumes that all output of installs, builds, tests and linters is dropped, where a real "
+        "compressor keeps the failures. It counts that output in repeats, sub-agents and rebuilt caches too."
     )
     return Ceiling(credits, title, assumption)
 
@@ -65,8 +66,8 @@ def smaller_context(usage: Usage) -> Ceiling:
         return Ceiling(0, title, "No call could be placed in a conversation.")
     yours = " Only instructions and added tools are yours to cut." * bool(usage.agent)
     assumption = (
-        f"The starting context, which averages {round(half.amount / threads, -2):,.0f} tokens, is halved, "
-        f"and the agent works as before.{yours}"
+        f"This assumes that the starting context, of {round(half.amount / threads, -2):,.0f} tokens on "
+        f"average, loses its later and less often cached half, in sub-agents and rebuilt caches too.{yours}"
     )
     return Ceiling(half.credits, title, assumption)
 
@@ -80,8 +81,8 @@ def earlier_compaction(usage: Usage) -> Ceiling:
             f"would cost {dollars(cost.credits)}"
         )
         assumption = (
-            f"Each compaction keeps {what_ifs.KEPT_TOKENS:,} tokens beside the starting context, and the "
-            f"agent needs nothing else again. The shorter context {sums}."
+            f"This assumes that each compaction keeps {what_ifs.KEPT_TOKENS:,} tokens beside the starting "
+            f"context, and that the agent needs nothing else again. The shorter context {sums}."
         )
         words = assumption if saved > cost.credits else f"It is a loss: it {sums}."
         return Ceiling(saved - cost.credits, title, words, str(size))
@@ -98,13 +99,15 @@ def batch_background(usage: Usage) -> Ceiling:
     credits += credits_of(total, causes.SUBAGENTS, causes.BACKGROUND_FETCHES)
     if not credits:
         return Ceiling(0, title, "No call is known to have done nothing but fetch a background result.")
-    return Ceiling(credits, title, "No model call is ever made only to fetch a background result.")
+    return Ceiling(credits, title, "This assumes that no call is made only to fetch a background result.")
 
 
 def cheaper_subagents(usage: Usage) -> Ceiling:
     def on(model: str) -> Ceiling:
         saved = sum(_saved_on(model, name, sums, usage) for name, sums in usage.by_model.items())
-        assumption = f"Sub-agents use as many tokens on {model} as they do now, and their work is as good."
+        assumption = (
+            f"This assumes that sub-agents on {model} need no more tokens, and do their work as well."
+        )
         return Ceiling(saved, f"Run sub-agents on {model}", assumption, model)
 
     why_not = "No sub-agent is known to have run."

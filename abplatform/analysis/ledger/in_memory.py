@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from abplatform import clock
+from abplatform.analysis.ledger.history import history_in_memory
+from abplatform.analysis.ledger.opportunities import opportunities
+from abplatform.analysis.ledger.report import WasteReport, build_report
 from abplatform.columns import Coded, coded, examples, grouped
 from abplatform.config.date_range import DateRange
-from abplatform.ledger.calls import read_calls
+from abplatform.ledger.calls import Calls, read_calls
 from abplatform.ledger.causes import Labels, Ledger
 from abplatform.ledger.table import NUMBER_FIELDS, TEXT_FIELDS, EventTable
 from abplatform.ledger.tracing import trace
@@ -36,9 +39,14 @@ def _attributes(marks: dict[str, Any]) -> str:
     return json.dumps(marks | {"mcp": marks["mcp"] and (marks["private_name"] or True)})
 
 
-def ledger_of(events: EventTable, book: PriceBook, period: DateRange, zone: tzinfo) -> Ledger:
+def report_of(events: EventTable, book: PriceBook, period: DateRange, zone: tzinfo) -> WasteReport:
+    ledger = _ledger_of(events, calls := read_calls(events, book), period, zone)
+    return build_report(ledger, opportunities(ledger, book, lambda: history_in_memory(events, calls)))
+
+
+def _ledger_of(events: EventTable, calls: Calls, period: DateRange, zone: tzinfo) -> Ledger:
     """Calls before the period are not counted, but they still say what later calls carry."""
-    time, calls = events.number("time"), read_calls(events, book)
+    time = events.number("time")
     is_inside = (time >= period.begins_at(zone)) & (time < (period.ends_at(zone) or np.inf))
     labels = [events.attribute(by) if by == "team" else events.text(by) for by in Labels._fields]
     group = grouped(is_inside.astype(np.int64), *(each.codes for each in labels))

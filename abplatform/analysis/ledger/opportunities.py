@@ -8,8 +8,8 @@ from abplatform import clock
 from abplatform.agents.stock import AGENTS
 from abplatform.analysis.explain.worth import DAYS_PER_MONTH
 from abplatform.analysis.ledger.ceilings import CEILINGS, Ceiling, Usage
+from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.planning.changes import CHANGES, new_command
-from abplatform.analysis.planning.designs import LONGEST_PLAN, design_in_time, name_of
 from abplatform.analysis.planning.power import Planner
 from abplatform.analysis.wording import counted, dollars, percent
 from abplatform.ledger.causes import Ledger, Sums, added, bill_of
@@ -17,11 +17,8 @@ from abplatform.store.db.database import Database
 from abplatform.telemetry.pricing import PriceBook
 
 SMALLEST_SHARE = 0.001  # of the bill
-LARGEST_EFFECT = 0.95  # that the planner is asked about
 USUAL_WEEK = 7
 _AGENT_OF = {agent.client: name for name, agent in AGENTS.items()}
-# These remove tokens, which both arms can report. The others change a price, or when a context is cut.
-_REMOVE_TOKENS = ("compress-output", "smaller-context", "batch-background")
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,10 @@ class Opportunity:
     share: float  # of the bill
     credits_per_month: float
     assumption: str
-    effect: float  # the share, as rounded for the planner
-    days_to_confirm: int | None
+    can_confirm: bool | None  # None where the planner cannot say
+    days_to_confirm: int | None  # the whole ceiling
     confirmation: str
+    planned_effect: float  # that the command plans for
     to: str | None
     command: str
 
@@ -60,21 +58,18 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
         return Opportunities("No priced model call shows what could be saved.", [], [])
     days, usages = (ledger.last_day - ledger.first_day).days + 1, list(_usages(ledger, book))
     planner = cache(lambda: Planner(history(), resamples=0))
-    ranked, left_out = [], []
+    ranked, left_out, least = [], [], SMALLEST_SHARE * bill
     for change, ceiling_of in CEILINGS.items():
         # One experiment makes one change, so it is offered for the client that has the most to gain.
         found = [(ceiling_of(usage), usage.agent) for usage in usages]
-        offered = [each for each in found if CHANGES[change].suits(each[1]) and each[0].credits > 0]
+        offered = [each for each in found if CHANGES[change].suits(each[1]) and each[0].credits >= least]
         ceiling, agent = max(offered or found, key=lambda each: (each[0].credits != 0, each[0].credits))
         if reason := _why_left_out(change, ceiling, agent, bill):
             left_out.append(LeftOut(change, ceiling.title, reason))
             continue
         others = sum(each.credits for each, _ in offered) - ceiling.credits
-        more = f" Your other clients could save up to {dollars(others)} more." * (
-            others >= SMALLEST_SHARE * bill
-        )
-        effect = min(float(percent(ceiling.credits / bill).removesuffix("%")) / 100, LARGEST_EFFECT)
-        days_to_confirm, confirmation = _confirmation(planner(), change, effect)
+        more = f" Your other clients could save up to {dollars(others)} more." * (len(offered) > 1)
+        test = confirmation(planner(), ceiling.credits / bill, CHANGES[change].reports_savings(agent))
         ranked.append(
             Opportunity(
                 change=change,
@@ -84,11 +79,12 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
                 share=ceiling.credits / bill,
                 credits_per_month=ceiling.credits / days * DAYS_PER_MONTH,
                 assumption=ceiling.assumption + more,
-                effect=effect,
-                days_to_confirm=days_to_confirm,
-                confirmation=confirmation,
+                can_confirm=test.can_confirm,
+                days_to_confirm=test.days,
+                confirmation=test.words,
+                planned_effect=test.planned_effect,
                 to=ceiling.to,
-                command=f"{new_command(change, agent, ceiling.to)} --effect {percent(effect)}",
+                command=f"{new_command(change, agent, ceiling.to)} --effect {percent(test.planned_effect)}",
             )
         )
     return Opportunities(_note(days), sorted(ranked, key=lambda each: -each.credits), left_out)
@@ -114,21 +110,6 @@ def _why_left_out(change: str, ceiling: Ceiling, agent: str | None, bill: float)
         most = f"{percent(ceiling.credits / bill)} of the bill"
         return f"It could save up to {most}, but a variant cannot set it for {AGENTS[agent].client}."
     return None
-
-
-def _confirmation(planner: Planner, change: str, effect: float) -> tuple[int | None, str]:
-    designs = planner.designs(effect)
-    if (design := design_in_time(designs)) and design.days:
-        return design.days, (
-            f"If it saved all of that, a test would confirm it in {counted(design.days, 'day')}, "
-            f"with {name_of(design)}."
-        )
-    counting = "Its direct saving can still be counted, from `saving` events."
-    if change not in _REMOVE_TOKENS:
-        counting = "Its direct saving can still be seen, in the parts of the bill."
-    if all(each.reason for each in designs):
-        return None, f"The planner cannot say how long a test needs: {designs[0].reason}. {counting}"
-    return None, f"A test is unlikely to confirm even that much within {LONGEST_PLAN} days. {counting}"
 
 
 def _note(days: int) -> str:

@@ -5,6 +5,7 @@ from datetime import date
 from typing import TypeVar
 
 from abplatform.analysis.ledger.needs import Need, needs_of
+from abplatform.analysis.ledger.opportunities import Opportunities
 from abplatform.ledger.causes import (
     PARTS,
     PRICED_CALLS,
@@ -58,9 +59,10 @@ class WasteReport:
         str, dict[str, Split]
     ]  # by each of SPLITS, then by name, which is empty where calls have none
     needs: list[Need]
+    opportunities: Opportunities
 
 
-def build_report(ledger: Ledger, *, simulated: bool = False) -> WasteReport:
+def build_report(ledger: Ledger, opportunities: Opportunities, *, simulated: bool = False) -> WasteReport:
     total = ledger.total
     whole = _split(total)
     parts = {name: _part(name, total, whole.credits) for name in PARTS}
@@ -78,6 +80,7 @@ def build_report(ledger: Ledger, *, simulated: bool = False) -> WasteReport:
             by: _dearest_first({n: s for n, s in each.items() if s.calls}) for by, each in splits.items()
         },
         needs=needs_of(total),
+        opportunities=opportunities,
     )
 
 

@@ -23,9 +23,14 @@ class Change(NamedTuple):
     profiles: Mapping[str, str] = {}  # for the stock agents that need one
     needs: str | None = None  # what `--to` must give
     metrics: tuple[str, ...] = ("model_calls_per_task",)
+    removes_tokens: bool = False
 
     def suits(self, agent: str | None) -> bool:
         return agent is None or agent in self.knob_for or agent in self.profiles
+
+    def reports_savings(self, agent: str | None) -> bool:
+        """A harness can say what it removes. Of the profiles, only the one with a hook can."""
+        return self.removes_tokens and (agent is None or self.profiles.get(agent) == "compress-output")
 
 
 CHANGES = {
@@ -37,10 +42,11 @@ CHANGES = {
         metrics=("cache_hit_rate",),
     ),
     "compress-output": Change(
-        "Compressing install, build and test output cuts cost, and the agent repeats no more work.",
+        "Compressing install, build and test output cuts cost, with no rise in repeated work.",
         "compressed",
         ("off", "selective"),
         profiles=dict.fromkeys(AGENTS, "compress-output"),
+        removes_tokens=True,
         metrics=("model_calls_per_task", "recoveries_per_task"),
     ),
     "smaller-context": Change(
@@ -50,6 +56,7 @@ CHANGES = {
         # The last two cannot be given other instructions in place of the project's.
         profiles=dict.fromkeys(("claude", "codex"), "short-instructions")
         | dict.fromkeys(("copilot", "gemini"), "one-server-less"),
+        removes_tokens=True,
         metrics=("model_calls_per_task", "prompt_tokens_per_session"),
     ),
     "earlier-compaction": Change(
@@ -65,6 +72,7 @@ CHANGES = {
         "batched",
         (False, True),
         profiles=dict.fromkeys(AGENTS, "no-polling"),
+        removes_tokens=True,
     ),
     "cheaper-subagents": Change(
         "Sub-agents do their work as well, and for less, on {}.",
