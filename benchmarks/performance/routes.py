@@ -31,6 +31,8 @@ ROUTES = [
     "GET /experiments/{key}/sessions.csv",
     "GET /api/experiments/{key}",
     "GET /session?user={user}&id={session}",
+    "GET /spend",
+    "GET /spend.{form}",
     "GET /usage",
     "GET /usage.{form}",
     "GET /planner",

@@ -1,7 +1,7 @@
 """What pages and the API can ask the analyst. Questions and answers travel, and are stored, as JSON."""
 
 from abc import abstractmethod
-from datetime import timedelta
+from datetime import date, timedelta
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -10,6 +10,8 @@ from pydantic_core import to_json
 
 from abplatform import clock
 from abplatform.analysis.analyse import analyse
+from abplatform.analysis.ledger.report import WasteReport
+from abplatform.analysis.ledger.stored import stored_report
 from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
 from abplatform.config.date_range import EVERY_DAY, DateRange
@@ -129,9 +131,26 @@ class DailyUsage(Question[list[Usage]], frozen=True):
 
     def compute(self, database: Database) -> list[Usage]:
         with database.read() as connection:
-            end, zone = span_of_days(connection)[1], shared_settings.time_zone(connection)
-            last = clock.to_datetime(max(end - 1, 0), zone).date()
-            return usage(connection, "day", since=last - timedelta(days=self.days - 1))
+            return usage(connection, "day", since=_first_of_latest(connection, self.days))
+
+
+class Spend(Question[WasteReport], frozen=True):
+    """Of a period, or else of the last days that have any usage."""
+
+    answer_type = TypeAdapter(WasteReport)
+    queue = "spend"
+    period: DateRange
+    days: int | None
+
+    def compute(self, database: Database) -> WasteReport:
+        with database.read() as connection:
+            since = _first_of_latest(connection, self.days) if self.days else self.period.since
+        return stored_report(database, since, self.period.until)
+
+
+def _first_of_latest(connection: "Connection", days: int) -> date:
+    end, zone = span_of_days(connection)[1], shared_settings.time_zone(connection)
+    return max(clock.to_datetime(max(end - 1, 0), zone).date() - timedelta(days=days - 1), date(1970, 1, 1))
 
 
 class PowerFor(Question[Power], frozen=True):
@@ -146,5 +165,5 @@ class PowerFor(Question[Power], frozen=True):
 
 
 KINDS: dict[str, type[Question[Any]]] = {
-    kind.__name__: kind for kind in (AnalysisOf, DearestSessionsOf, DailyUsage, PowerFor)
+    kind.__name__: kind for kind in (AnalysisOf, DearestSessionsOf, DailyUsage, Spend, PowerFor)
 }

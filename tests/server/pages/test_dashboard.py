@@ -12,7 +12,8 @@ from abplatform.store.runs.stops import stop_by_hand
 MARKUP = "<img src=x onerror=alert(1)>"
 PAGES = [
     *("/", "/experiments/test", "/experiments/test/sessions", "/session?user=new-0-1&id=s1"),
-    *("/usage", "/planner?effect=10", "/alerts", "/history", "/status?user=u", "/experiments/nope"),
+    *("/usage", "/planner?effect=10", "/alerts", "/history", "/status?user=u", "/spend"),
+    "/experiments/nope",
 ]
 
 
@@ -197,6 +198,7 @@ def test_every_page_works_empty_and_full_and_needs_a_reader(lab, http):
         404,
         200,
         400,
+        200,
         200,
         200,
         200,
