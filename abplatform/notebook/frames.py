@@ -4,6 +4,7 @@ from datetime import tzinfo
 
 import pandas as pd
 
+from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.results import Results
 from abplatform.config.run import Run
 from abplatform.render import estimates
@@ -20,6 +21,15 @@ def scorecard(results: Results) -> pd.DataFrame:
         for metric, result in variant.metrics.items()
     ]
     return pd.DataFrame(rows).set_index(["variant", "metric"])
+
+
+def direct(results: Results) -> pd.DataFrame:
+    found = {name: variant.direct for name, variant in results.treatments.items()}
+    rows = [{"variant": name} | each.model_dump() for name, each in found.items() if each]
+    frame = pd.DataFrame(rows, columns=["variant", *DirectSaving.model_fields]).set_index("variant")
+    if results.exploratory:
+        frame["exploratory"] = str(results.exploratory)
+    return frame.assign(data="simulated") if results.simulated else frame
 
 
 def units(run: Run, totals: Totals) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from abplatform import clock
 from abplatform.analysis.analyse import analyse, take_snapshot
 from abplatform.analysis.comparison import Comparison
+from abplatform.analysis.ledger.stored import stored_report
 from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
 from abplatform.config.changes import new_run
@@ -26,6 +27,7 @@ from abplatform.errors import InputError, unknown
 from abplatform.notebook import frames
 from abplatform.notebook.frame_table import as_table, with_keywords
 from abplatform.notebook.model import fit
+from abplatform.notebook.waste import NotebookWaste
 from abplatform.render import figures
 from abplatform.render.side_by_side import side_by_side
 from abplatform.render.templates import fragment
@@ -52,6 +54,9 @@ class NotebookResults(Results):
 
     def scorecard(self) -> pd.DataFrame:
         return frames.scorecard(self)
+
+    def direct(self) -> pd.DataFrame:
+        return frames.direct(self)
 
     def effect_figure(self, variant: str | None = None) -> go.Figure | None:
         """None until there is an estimate."""
@@ -134,6 +139,9 @@ class Reader:
 
     def power(self, *, metric: str | None = None, effect: float | None = None, share: float = 0.5) -> Power:
         return power(self._database, metric=metric, effect=effect, share=share)
+
+    def waste(self, *, since: Day = None, until: Day = None) -> NotebookWaste:
+        return NotebookWaste(stored_report(self._database, since, until))
 
     def units(self, key: str = FRAME_KEY, *, run: int | None = None) -> pd.DataFrame:
         found = self._run(key, run)

@@ -44,5 +44,26 @@ def _(results, store):
     return
 
 
+@app.cell
+def _(results):
+    # What each variant removes by itself, where the harness reports it.
+    results.direct()
+    return
+
+
+@app.cell
+def _(store):
+    # Where does the money go, and what could be tested next?
+    waste = store.waste()
+    waste
+    return (waste,)
+
+
+@app.cell
+def _(mo, waste):
+    mo.vstack([waste.details().nlargest(10, "credits"), waste.splits("client")])
+    return
+
+
 if __name__ == "__main__":
     app.run()

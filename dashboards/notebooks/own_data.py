@@ -54,5 +54,31 @@ def _(results):
     return
 
 
+@app.cell
+def _(abplatform, calls, np, pd):
+    # With sessions and token counts, the cost is traced to its causes. Here some rows from above become
+    # simulated sessions of six calls, the last after a pause in which the cache expired.
+    steps = calls.head(500).reset_index(names="session").merge(pd.DataFrame({"step": range(6)}), how="cross")
+    context = 20_000 + 4_000 * steps["step"]
+    cached = np.where(steps["step"].isin([0, 5]), 0, context - 4_000)
+    traced = steps[["user", "session", "variant"]].assign(
+        time=steps["time"] + pd.to_timedelta(steps["step"] + 15 * (steps["step"] == 5), unit="min"),
+        model="claude-sonnet-4-6",
+        input_tokens=context,
+        cache_read_tokens=cached,
+        cache_write_tokens=context - cached,
+        output_tokens=4_000,
+    )
+    waste = abplatform.from_frame(traced, variants=["control", "lean"]).waste()
+    waste.parts()
+    return (waste,)
+
+
+@app.cell
+def _(waste):
+    waste.opportunities()[["credits_per_month", "share", "days_to_confirm", "command"]]
+    return
+
+
 if __name__ == "__main__":
     app.run()
