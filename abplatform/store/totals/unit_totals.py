@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from abplatform.store.events.rejections import Strays
 from abplatform.store.totals.event_columns import Coded, Floats, Ints, Mask, coded
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, price_effect
-from abplatform.store.totals.ledger.owners import OwnerLedger
+from abplatform.store.totals.ledger.owners import OwnerLedger, with_bare_calls
 from abplatform.store.totals.measures import (
     CREDITS,
     DAYS,
@@ -135,10 +135,10 @@ class Totals:
             totals[model] += amount
         return totals
 
-    @property
+    @cached_property
     def ledger(self) -> OwnerLedger:
         """Of each unit. Only full totals have it."""
-        return OwnerLedger(self.slices["ledger"], len(self.units))
+        return OwnerLedger(with_bare_calls(self.slices["ledger"], self.slices["outcome"]), len(self.units))
 
     @property
     def day_unit(self) -> Ints:

@@ -144,10 +144,10 @@ class WindowReader:
         return Slices(by, found.owner[of_task], labels, {TASK_SECONDS: seconds})
 
     def ledger(self, by: tuple[str, ...], experiment: str) -> Slices:
-        """By some of a sheet's labels and `is_recent`. Of savings, it has those of one experiment."""
+        """By a sheet's labels and `is_recent`, with one experiment's savings. It may lack bare calls."""
         excluded, skipped = self._selection.excluded, [day for day, _ in self._selection.skipped]
         reader = SheetReader(self._connection, self._windows, skipped, excluded)
-        sheets, owner = reader.read([day[:2] for day in self._raw_days] if excluded else ())
+        sheets, owner = reader.read([day[:2] for day in self._raw_days] if excluded else (), with_bare=False)
         codes, names = sheets.label(*("day" if name == "is_recent" else name for name in by))
         if "is_recent" in by:
             at = by.index("is_recent")

@@ -1,19 +1,19 @@
 """The ledger of each of many units or users."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from abplatform.columns import Coded, Floats, Ints, examples, grouped
 from abplatform.events import SAVING
-from abplatform.ledger.causes import PARTS, PRICED_CALLS, Cause
+from abplatform.ledger.causes import PARTS, UNATTRIBUTED, Cause
 from abplatform.ledger.savings import RECOVERY
 from abplatform.store.totals.ledger.sheets import Sheets
-from abplatform.store.totals.measures import Measure
-from abplatform.store.totals.slices import Slices
+from abplatform.store.totals.measures import CREDITS, Measure
+from abplatform.store.totals.slices import Slices, joined
 
-_DETAILED = (PRICED_CALLS.part, RECOVERY.part)
+_ROUNDING = 1e-9  # of a bill
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def is_saving_of(experiment: str, cause: Cause) -> bool:
 
 
 def as_slices(sheets: Sheets, owner: Ints, by: tuple[str, ...], labels: Coded, experiment: str) -> Slices:
-    """The parts, calls, recoveries and one experiment's savings, of the sheets that have an owner."""
+    """The parts, recoveries and one experiment's savings, of the sheets that have an owner."""
     owned = np.flatnonzero(owner >= 0)
     row = np.full(sheets.count, -1)
     row[owned] = grouped(owner[owned], labels.codes[owned])
@@ -72,7 +72,7 @@ def as_slices(sheets: Sheets, owner: Ints, by: tuple[str, ...], labels: Coded, e
     def kept_as(cause: Cause) -> Cause | None:
         if cause.part in PARTS:
             return Cause(cause.part, "")
-        return cause if cause.part in _DETAILED or is_saving_of(experiment, cause) else None
+        return cause if cause == RECOVERY or is_saving_of(experiment, cause) else None
 
     codes, causes = Coded(sheets.cause.codes, list(map(kept_as, sheets.cause.names))).distinct()
     values: dict[Measure, Floats] = {}
@@ -81,10 +81,23 @@ def as_slices(sheets: Sheets, owner: Ints, by: tuple[str, ...], labels: Coded, e
             has_any = np.bincount(row[lines], minlength=len(one)) > 0
             for field in ("credits",) if cause.part in PARTS else ("credits", "amount"):
                 sums = np.bincount(row[lines], getattr(sheets, field)[lines], len(one))
-                values[Measure("ledger", field, ((cause.part, (cause.detail,)),))] = np.where(
-                    has_any, sums, np.nan
-                )
+                values[_measure_of(cause, field)] = np.where(has_any, sums, np.nan)
     return Slices(by, owner[one], labels.take(one), values)
+
+
+def with_bare_calls(traced: Slices, rolled_up: Slices) -> Slices:
+    """By client. What the rollups have beyond the sheets is the cost of bare calls."""
+    by, untraced = ("client",), _measure_of(Cause(UNATTRIBUTED))
+    both = joined([traced.narrowed(by, traced.values), rolled_up.narrowed(by, [CREDITS])]).merged()
+    bill, values = both.amounts(CREDITS), {each: v for each, v in both.values.items() if each != CREDITS}
+    rest = bill - sum(both.amounts(_measure_of(Cause(part))) for part in PARTS)
+    return replace(
+        both, values=values | {untraced: both.amounts(untraced) + rest * (rest > _ROUNDING * bill)}
+    )
+
+
+def _measure_of(cause: Cause, field: str = "credits") -> Measure:
+    return Measure("ledger", field, ((cause.part, (cause.detail,)),))
 
 
 def _cause_of(measure: Measure) -> Cause:

@@ -48,11 +48,14 @@ class SheetReader:
         # The last is for what no window owns.
         self._since, self._until = np.array([*(window[2:] for window in windows), (0, 0)], np.int64).T
 
-    def read(self, with_excluded: Collection[Day] = ()) -> OwnedSheets:
-        """`with_excluded` has at least the days on which an event is excluded."""
+    def read(self, with_excluded: Collection[Day] = (), *, with_bare: bool = True) -> OwnedSheets:
+        """`with_excluded` has at least the days on which an event is excluded.
+
+        A reader that has summed the rollups already can do without the sessions of bare calls.
+        """
         # The queues first: on Citus, a day that leaves them meanwhile is then seen either way.
         raw = days_to_trace(self._connection, list({window[0] for window in self._windows}))
-        rows = self._stored()
+        rows = self._stored(with_bare)
         sheets, owner = self._owned(rows)
         since, until = self._since[owner], self._until[owner]
         first, last, day = map(sheets.number, ("first_at", "last_at", "day"))
@@ -66,15 +69,15 @@ class SheetReader:
         is_inside = self._is_inside(owner, sheets.number("first_at"), sheets.number("day"))
         return OwnedSheets(sheets, np.where(is_inside, owner, -1))
 
-    def _stored(self) -> Rows:
+    def _stored(self, with_bare: bool) -> Rows:
         spans: dict[str, tuple[int, int]] = {}
         for user, _, since, until in self._windows:
             earliest, latest = spans.get(user, (since, until))
             spans[user] = min(earliest, since), max(latest, until)
         asked = rows_parameter(self._connection, SPAN, [(0, user, "", *span) for user, span in spans.items()])
         dialect = self._connection.dialect.name
-        stored, bare = (all_rows(self._connection, each(dialect), asked) for each in (_within, bare_rollups))
-        return [*stored, *as_sheets(bare)]
+        bare = all_rows(self._connection, bare_rollups(dialect), asked) if with_bare else []
+        return [*all_rows(self._connection, _within(dialect), asked), *as_sheets(bare)]
 
     def _owned(self, rows: Rows) -> OwnedSheets:
         sheets = Sheets(rows)

@@ -10,10 +10,15 @@ from support import call, exposure, instant
 from abplatform import clock
 from abplatform.ledger.causes import PARTS, added, credits_of
 from abplatform.store.db.database import Database
+from abplatform.store.totals.ledger.owners import OwnerLedger
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.measures import CREDITS
 
 EXCLUDE = "{where: {surface: ci}, days: [2025-09-03], users: [u3]}"
+
+
+def is_bare(event):
+    return event["type"] == "model_call" and "input_tokens" not in event
 
 
 def totals_of(lab, database=None):
@@ -28,7 +33,7 @@ def totals_of(lab, database=None):
 def test_the_parts_add_up_for_each_unit(lab, url, unit, exclude):
     random = Random(unit)
     lab.define(unit=unit, primary="credits_per_session", exclude=exclude, end="2025-09-05 13:00")
-    events = team_of(random, users=5)
+    events = [e for e in team_of(random, users=6) if e["user"] == "u0" or not is_bare(e)]
     for user, session in sorted({(e["user"], e["session"]) for e in events if e["session"]}):
         lab.send(exposure(user, random.choice(["control", "new"]), random.uniform(0, 70), session=session))
     random.shuffle(events)
@@ -38,7 +43,11 @@ def test_the_parts_add_up_for_each_unit(lab, url, unit, exclude):
             for database in (notebook, lab.database):
                 totals = totals_of(lab, database)
                 assert totals.ledger.bill() == pytest.approx(totals.per_unit(CREDITS))
-                assert totals.ledger.bill().sum() > 0
+                # Only bare calls are taken on trust from the rollups.
+                on_sheets = OwnerLedger(totals.slices["ledger"], len(totals.units)).bill()
+                traced = [unit.user != "u0" for unit in totals.units]
+                assert on_sheets[traced] == pytest.approx(totals.per_unit(CREDITS)[traced])
+                assert on_sheets.sum() > 0
 
 
 def test_work_before_the_exposure_gives_context_but_no_cost(lab):
@@ -67,6 +76,6 @@ def test_held_totals_follow_new_events_of_a_thread_that_began_days_ago(lab):
 def test_a_daily_total_that_the_end_cuts_short_is_left_out_as_its_credits_are(lab):
     lab.define(end="2025-09-02 13:00")
     lab.send(exposure("u", "new"))
-    lab.import_text("user,date,credits\nu,2025-09-01,3\nu,2025-09-02,5\n")
+    lab.import_text("user,date,credits,input_tokens\nu,2025-09-01,3,90\nu,2025-09-02,5,90\n")
     totals = totals_of(lab)
     assert totals.ledger.bill().tolist() == totals.per_unit(CREDITS).tolist() == [3]
