@@ -1,7 +1,9 @@
 """The sheets inside some windows. Sessions that are queued, or that a window cuts, are traced on the spot."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +18,12 @@ from abplatform.store.db.schema.totals import ledger_sheets
 from abplatform.store.events.writes import price_book
 from abplatform.store.totals.ledger.bare_calls import as_sheets, bare_rollups
 from abplatform.store.totals.ledger.queue import days_to_trace
-from abplatform.store.totals.ledger.session_days import Day
+from abplatform.store.totals.ledger.session_days import Day, SessionDay
 from abplatform.store.totals.ledger.sheets import Rows, Sheets
 from abplatform.store.totals.ledger.tracing import WholeSessions, read_sessions, sheet_columns
 from abplatform.store.totals.measures import Measure, Where
-from abplatform.store.totals.raw_events import fields_for
+from abplatform.store.totals.raw_events import days_that_fit, fields_for, whole_days
+from abplatform.store.totals.refresh import CHUNK_EVENTS
 from abplatform.store.totals.window_queries import LONGEST_DAY, SPAN, days_of_the_unit
 
 Bounds = tuple[str, str, int, int]  # the fields of a Window
@@ -62,12 +65,24 @@ class SheetReader:
         is_cut = ((first < since) & (since <= last)) | ((first < until) & (until <= last))
         is_cut |= (sheets.number("grain") == Grain.DAILY) & (day < until) & (until < day + LONGEST_DAY)
         if raw := raw.union(with_excluded, (rows[n][:2] for n in np.flatnonzero(is_cut).tolist())):
-            found = read_sessions(self._connection, raw, fields_for([Measure("count", "", self._excluded)]))
-            new = sheet_columns(found.days, found.events, price_book(self._connection), self._counted(found))
-            kept = [row for row in rows if (row[0], row[2], row[1]) not in found.outdated]
-            sheets, owner = self._owned([*kept, *zip(*new.values(), strict=True)])
+            sheets, owner = self._owned(self._traced_afresh(rows, sorted(raw)))
         is_inside = self._is_inside(owner, sheets.number("first_at"), sheets.number("day"))
         return OwnedSheets(sheets, np.where(is_inside, owner, -1))
+
+    def _traced_afresh(self, rows: Rows, days: list[Day]) -> Rows:
+        """A few users at a time, since a notebook may find every day queued."""
+        connection, new, outdated = self._connection, list[tuple[Any, ...]](), set[SessionDay]()
+        fields, book = fields_for([Measure("count", "", self._excluded)]), price_book(connection)
+        spans = whole_days(days, shared_settings.time_zone(connection))
+        while days:
+            last_user = days[days_that_fit(connection, spans, CHUNK_EVENTS) - 1][0]
+            end = bisect_right(days, last_user, key=itemgetter(0))
+            found, days, spans = read_sessions(connection, days[:end], fields), days[end:], spans[end:]
+            new += zip(
+                *sheet_columns(found.days, found.events, book, self._counted(found)).values(), strict=True
+            )
+            outdated |= found.outdated
+        return [*(row for row in rows if (row[0], row[2], row[1]) not in outdated), *new]
 
     def _stored(self, with_bare: bool) -> Rows:
         spans: dict[str, tuple[int, int]] = {}

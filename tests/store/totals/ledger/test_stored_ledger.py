@@ -41,6 +41,7 @@ def import_events(lab, events, name):
 def test_any_order_of_batches_imports_and_refreshes_gives_the_same_ledger(lab, notebook, monkeypatch, seed):
     random = Random(seed)
     monkeypatch.setattr(tracer, "CHUNK_DAYS", random.choice([2, 100]))
+    monkeypatch.setattr(reading, "CHUNK_EVENTS", random.choice([3, 1000]))
     events = team_of(random)
     events.sort(key=random.choice([lambda e: random.random(), lambda e: e["time"]]), reverse=seed % 2)
     while batch := events[: random.randint(1, 30)]:
