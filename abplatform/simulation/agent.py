@@ -15,8 +15,8 @@ from abplatform.simulation.team import Session
 LARGE_MODEL = "simulated-large"
 SMALL_MODEL = "simulated-small"
 PRICES_PER_MILLION = {
-    LARGE_MODEL: {"input": 3, "cache_read": 0.3, "cache_write": 3.75, "output": 15},
-    SMALL_MODEL: {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 5},
+    LARGE_MODEL: {"input": 3, "cache_read": 0.3, "cache_write": 3.75, "cache_write_1h": 6, "output": 15},
+    SMALL_MODEL: {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "cache_write_1h": 2, "output": 5},
 }
 PRICE_FILE = json.dumps(PRICES_PER_MILLION)
 TOKENS_PER_SIZE = 140_000

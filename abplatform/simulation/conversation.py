@@ -11,14 +11,26 @@ from abplatform import clock
 from abplatform.events import COMPACTION
 from abplatform.simulation.agent import LARGE_MODEL, SMALL_MODEL, SentEvent
 from abplatform.simulation.team import Session
-from abplatform.simulation.threads import SHARED_TOKENS, Thread
-from abplatform.simulation.tools import BUILD, EDIT, READ_JOB, SEARCH, SHARES, SUBAGENT, TOOLS, VIEW, Tool
+from abplatform.simulation.threads import Thread
+from abplatform.simulation.tools import (
+    BUILD,
+    EDIT,
+    JOB_NEWS,
+    READ_JOB,
+    SEARCH,
+    SHARES,
+    SUBAGENT,
+    TOOLS,
+    VIEW,
+    Tool,
+)
 
 MODEL, NUMBERS, BATCH = "cheaper-model", "view-line-numbers", "batch-background-results"
 PROMPT, COMPRESS, FEWER_TOOLS = "short-subagent-prompt", "compress-output", "fewer-mcp-tools"
 
 STARTING_TOKENS = {"payments": 27_000, "platform": 42_000, "mobile": 28_000, "data": 33_000}  # by team
 SUBAGENT_STARTING_TOKENS, COMPACTS_AT, SUMMARY_TOKENS = 24_000, 155_000, 4000
+SHARED_TOKENS = 17_000  # the system prompt and the tools, from which these cuts are made
 TOKENS_CUT_FROM_START = {PROMPT: 1300, FEWER_TOOLS: 2400}
 NUMBERS_SHARE, NOISE_SHARE, EAGER_TOKENS = 0.15, 0.7, 200
 FETCH_OUTPUT_TOKENS = 60
@@ -39,8 +51,8 @@ class _Conversation:
 
     def run(self) -> None:
         cut = sum(tokens for key, tokens in TOKENS_CUT_FROM_START.items() if self.has(key))
-        main = Thread(self.session.id, STARTING_TOKENS[self.team] - cut)
-        main.cached_tokens = SHARED_TOKENS if self.work.random() < 0.45 else 0
+        main = Thread(self.session.id, STARTING_TOKENS[self.team] - cut, SHARED_TOKENS - cut)
+        main.cached_tokens = main.shared_tokens if self.work.random() < 0.45 else 0
         for number in range(max(1, int(2.6 * self.session.size**0.45 + self.work.random()))):
             self.task_id = f"{self.session.id}t{number}"
             for key, tokens in TOKENS_CUT_FROM_START.items() if number == 0 else ():
@@ -111,21 +123,20 @@ class _Conversation:
         for _ in range(self.reaction.randint(1, 3)):
             self.look(thread, SEARCH)
         self.call(thread, self.reaction)
-        self.result(thread, VIEW, tokens, repeat=True, recovery="output_reopened")
+        self.result(thread, VIEW, tokens)
+        self.emit("signal", thread, name="output_reopened", value=1)
 
     def look(self, thread: Thread, tool: Tool) -> None:
         self.call(thread, self.reaction)
         self.result(thread, tool, round(_around(self.reaction, tool.median_tokens, 1)))
 
-    def result(
-        self, thread: Thread, tool: Tool, tokens: int, *, repeat: bool = False, recovery: str | None = None
-    ) -> None:
+    def result(self, thread: Thread, tool: Tool, tokens: int, *, repeat: bool = False) -> None:
         began = self.now
         self.wait(_around(self.reaction, tool.median_seconds, 0.5))
         self.tool_call(thread, tool, tokens, began, {"repeat": True} if repeat else {})
         if repeat:
-            usual = "command_rerun" if tool.kind == "shell" else "exploration_repeated"
-            self.emit("signal", thread, name=recovery or usual, value=1)
+            name = "command_rerun" if tool.kind == "shell" else "exploration_repeated"
+            self.emit("signal", thread, name=name, value=1)
 
     def tool_call(
         self, thread: Thread, tool: Tool, tokens: int, began: int, attributes: Mapping[str, object] = {}
@@ -152,7 +163,9 @@ class _Conversation:
                 self.call(main, self.reaction)
                 began = self.now
             self.now, self.subagents = began, self.subagents + 1
-            thread = Thread(f"{main.id}/{self.subagents}", SUBAGENT_STARTING_TOKENS, SHARED_TOKENS)
+            thread = Thread(
+                f"{main.id}/{self.subagents}", SUBAGENT_STARTING_TOKENS, SHARED_TOKENS, SHARED_TOKENS
+            )
             self.steps(thread, 4.2)
             self.call(thread, self.work)
             self.tool_call(main, SUBAGENT, round(_around(self.work, SUBAGENT.median_tokens, 0.5)), began)
@@ -171,7 +184,7 @@ class _Conversation:
                 self.call(main, self.reaction, FETCH_OUTPUT_TOKENS)
             self.saving(main, BATCH, FETCH_OUTPUT_TOKENS, "from_here")
             if is_fetch and self.has(BATCH):
-                main.added_tokens += READ_JOB.median_tokens
+                self.result(main, JOB_NEWS, JOB_NEWS.median_tokens)
             elif is_fetch:
                 self.result(main, READ_JOB, READ_JOB.median_tokens)
 

@@ -28,6 +28,7 @@ from abplatform.store.events.ingest import ingest
 from abplatform.store.events.repricing import reprice
 from abplatform.store.runs.apply import apply
 from abplatform.store.runs.definitions import latest_runs
+from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.totals.refresh import refresh
 
 USERS = 200
@@ -83,6 +84,7 @@ class Demo:
         reprice(self._database)
         self._send(self._sessions(range(self._live_from)))
         refresh(self._database)  # now, so that the first page does not wait for it
+        refresh_ledger(self._database)
 
     def replay_until_stopped(self, ending: threading.Event) -> None:
         """Replayed events lie in the past, so any sent after a stop would count as from before it."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from abplatform import clock
 
 CACHE_LASTS = 5 * clock.MINUTE
-SHARED_TOKENS = 17_000  # of the starting context, which other conversations keep in the cache
 
 
 @dataclass
 class Thread:
     id: str
     starting_tokens: int
+    shared_tokens: int  # the first of those, which other conversations can keep in the cache
     cached_tokens: int = 0
     added_tokens: int = 0  # since it began, or was compacted
     called_at: int | None = None
@@ -34,4 +34,4 @@ class Thread:
         }
 
     def lose_the_cache(self) -> None:
-        self.cached_tokens = min(self.cached_tokens, SHARED_TOKENS)
+        self.cached_tokens = min(self.cached_tokens, self.shared_tokens)

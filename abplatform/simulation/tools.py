@@ -26,6 +26,7 @@ SEARCH = Tool("search", "search", 350, 0.3)
 BUILD = _command("build", 800, 8)
 SUBAGENT = Tool("subagent", "subagent", 900, 0)
 READ_JOB = Tool("read_job", None, 300, 0.01, {"background": True})
+JOB_NEWS = Tool("job_news", None, 300, 0.01)  # the same output, handed over unasked
 # Each with its share of calls, in percent.
 MIX = (
     (VIEW, 28),

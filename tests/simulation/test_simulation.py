@@ -77,12 +77,24 @@ def test_the_demo_has_finished_experiments_and_stops_a_variant_in_a_database_of_
         assert results("cheaper-model")["variants"]["small-model"]["verdict"] == "ship"
         assert results("short-subagent-prompt")["variants"]["short"]["verdict"] == "do_not_ship"
         assert results("cheaper-model")["simulated"]
+        for key, variant in (
+            ("view-line-numbers", "no-numbers"),
+            ("batch-background-results", "batched"),
+            ("short-subagent-prompt", "short"),
+            ("fewer-mcp-tools", "fewer"),
+        ):
+            direct = results(key)["variants"][variant]["direct"]
+            assert 0.01 < direct["share"] < 0.05
+            assert direct["is_forecast"] == (key == "fewer-mcp-tools")
         for path in ("/", *re.findall(r'href="(/experiments/[^"]+)', demo.http.get("/").text)):
             assert "Simulated data" in demo.http.get(path).text
         wait_for(lambda: "stopped over-eager" in demo.output, 180)
         assert demo.output.index("Watch compress-output") < demo.output.index("stopped over-eager")
         assert results("compress-output")["variants"]["over-eager"]["stopped"]
         assert not results("compress-output")["variants"]["selective"]["stopped"]
+        assert all(
+            results("compress-output")["variants"][name]["direct"] for name in ("selective", "over-eager")
+        )
     assert not list(Path().glob("*.db"))
 
 
