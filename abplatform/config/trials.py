@@ -13,6 +13,24 @@ class Checked(BaseModel):
     ok: bool
 
 
+class Saved(BaseModel):
+    """Tokens that a run reported as saved, summed over the calls that carry them."""
+
+    variant: str | None
+    state: str  # applied, unapplied or unpriced
+    credits: float
+    tokens: float
+
+
+class Traced(BaseModel):
+    """A run's ledger, in credits."""
+
+    model_calls: float
+    parts: dict[str, float]
+    recoveries: float
+    savings: list[Saved]  # of the experiment that was run
+
+
 class Trial(BaseModel):
     """None stands for unknown."""
 
@@ -28,6 +46,7 @@ class Trial(BaseModel):
     checks: list[Checked] = []
     crash: str | None = None
     invalid: str | None = None  # why it says nothing of its variant, such as a rate limit
+    traced: Traced | None = None
 
 
 class Rules(BaseModel):

@@ -20,6 +20,7 @@ from abplatform.errors import quote
 from abplatform.offline.behaviour import check_behaviour
 from abplatform.offline.processes import run_until
 from abplatform.offline.stage import Stage
+from abplatform.offline.tracing import trace_run
 from abplatform.store.db.database import Database
 from abplatform.store.events.ingest import ingest
 from abplatform.store.queries.trial_totals import signals_sent, spending
@@ -74,6 +75,7 @@ class Attempt:
                     signals=signals,
                     checks=check_behaviour(database, self.task.expect, stage.metrics),
                     crash=crash,
+                    traced=None if unpriced or credits is None else trace_run(database, stage.run),
                 )
 
     def _work(

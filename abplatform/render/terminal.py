@@ -89,6 +89,8 @@ def paired_report(results: PairedResults) -> Iterator[RenderableType]:
                 f"\n{heading}: {name} against {part.control}, on {counted(variant.units, 'task')}", "bold"
             )
             yield Text(variant.summary, _STYLES[VERDICTS[variant.verdict][1]])
+            if variant.direct:
+                yield Text(variant.direct.summary)
             yield _scorecard(part.control, name, paired.score_rows(part, variant))
             if not part.groups:
                 yield from sections_report(paired.sections(part, variant))

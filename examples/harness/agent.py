@@ -48,6 +48,7 @@ class Agent:
                 ]
             elif news := self._tools.jobs.wait():
                 messages.append({"role": "user", "content": news})
+                self._session.tool_call("job_news", thread=self._thread.id, result_chars=len(news))
             else:
                 return str(reply.get("content") or "")
         raise RuntimeError(f"The agent did not finish in {MAX_TURNS} turns.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from abplatform.client.sdk.session import Session
+from abplatform.events import SavingScope
 
 
 def tokens_in(text: str) -> int:
@@ -20,7 +21,9 @@ class Thread:
     def signal(self, name: str, value: int = 1) -> None:
         self.session.signal(name, value, thread=self.id)
 
-    def saving(self, experiment: str, tokens: int, scope: str, *, applied: bool, **more: object) -> None:
+    def saving(
+        self, experiment: str, tokens: int, scope: SavingScope, *, applied: bool, **more: object
+    ) -> None:
         """Every arm reports it, before the next call. Where it is not applied, it is a forecast."""
         if tokens > 0:
             self.session.saving(experiment, tokens, scope=scope, applied=applied, thread=self.id, **more)

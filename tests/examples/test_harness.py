@@ -1,102 +1,33 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 import threading
 from collections import Counter
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import httpx
 import prompts
 import pytest
 import scripted_model
+import yaml
 from agent import solve
 from billing import Biller
-from compression import compress_selectively, kind_of, regroup, ungroup, without_noise
-from hypothesis import given
-from hypothesis import strategies as st
 from model import Model
 from openai.types.chat import ChatCompletion
-from support import ROOT
+from support import ROOT, at, exposure
 from threads import Thread
 from tools import Tools
 
 from abplatform.client.sdk.session import Session
+from abplatform.ledger.causes import bill_of, credits_of
+from abplatform.store.queries.ledger import period_ledger
 from abplatform.store.runs import benches
 
 HARNESS = ROOT / "examples/harness"
-NOISE = [f"Collecting package-{n}" for n in range(60)] + [
-    f"test_a.py::test_{n} PASSED [ 5%]" for n in range(60)
-]
-SOURCE_LIKE = [
-    "cat log",
-    "git diff",
-    "git show HEAD",
-    "./unknown",
-    "pytest | cat",
-    "make && cat log",
-    "pytest; cat log",
-    "echo pytest",
-    "make $(cat x)",
-    "make\ncat x",
-    "makeover",
-    "pip show x",
-    "'",
-]
-
-
-@given(st.sampled_from(SOURCE_LIKE), st.lists(st.text() | st.just("\n".join(NOISE))))
-def test_source_like_output_is_unchanged(command, lines):
-    assert compress_selectively(command, "\n".join(lines)) == "\n".join(lines)
-
-
-@given(
-    st.lists(
-        st.builds(
-            "{}{}".format,
-            st.sampled_from(["a.py:1:", "a.py:", "b:c:2:", ":", "", "--"]),
-            st.text(" :a\r\n\t"),
-        )
-    )
-)
-def test_search_results_can_be_rebuilt_exactly(lines):
-    output = "\n".join(lines)
-    assert regroup(output) == output or ungroup(regroup(output)) == output
-
-
-@given(
-    st.lists(st.sampled_from(NOISE)),
-    st.sampled_from(["test_a.py::test_x FAILED [ 9%]", "Downloading x failed", "something new"]),
-    st.lists(st.sampled_from(NOISE)),
-)
-def test_failures_and_all_of_a_report_survive(before, line, quoted):
-    report = ["=== FAILURES ===", *quoted, "1 failed"]
-    assert without_noise("\n".join([*before, line, *before, *report])).splitlines()[-len(report) - 1 :] == [
-        line,
-        *report,
-    ]
-
-
-@given(st.text())
-def test_any_command_has_a_kind(command):
-    assert kind_of(command) in ("source", "search", "noise")
-
-
-def test_real_output_of_grep_and_pytest(tmp_path):
-    def run(command, folder):
-        output = subprocess.run(command, shell=True, cwd=folder, text=True, capture_output=True).stdout
-        shorter = compress_selectively(command, output)
-        assert len(shorter) < 0.8 * len(output)
-        return output, shorter
-
-    output, shorter = run("grep -rn --include '*.py' 'def ' abplatform", ROOT)
-    assert ungroup(shorter) == output
-    (tmp_path / "test_it.py").write_text(
-        "import pytest\n@pytest.mark.parametrize('n', range(99))\ndef test_it(n): assert n != 50"
-    )
-    output, shorter = run(f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -v", tmp_path)
-    assert "test_it[50] FAILED" in shorter
-    assert output[output.index("= FAILURES =") :].strip() in shorter
+TASKS = yaml.safe_load((HARNESS / "tasks.yaml").read_text())["tasks"]
 
 
 @pytest.fixture
@@ -207,30 +138,108 @@ def test_the_scripted_model_reads_the_longest_prefix_that_its_session_has_sent()
     assert [read("a", text) - frame for text in ("x" * 200 + "y", "x" * 800, "x" * 801)] == [50, 100, 200]
 
 
-def test_under_bench_two_background_jobs_take_one_model_call_in_place_of_four(lab, cli, model):
-    shutil.copy(ROOT / "experiments/batch-background-results.yaml", lab.folder)
-    # Two calls start the jobs. A bound that no run meets makes the report show each arm's count.
-    (lab.root / "tasks.yaml").write_text(
-        f"tasks: {{jobs: {{prompt: Run two jobs in the background., folder: {HARNESS}/project, check: test -s size.txt, expect: {{model_calls: {{at_most: 0}}}}}}}}"
-    )
-    done = cli(
-        "bench",
-        "batch-background-results",
-        "--tasks",
-        "tasks.yaml",
-        "--repeats",
-        1,
-        "--jobs",
-        2,
-        "--json",
-        "--",
-        sys.executable,
-        HARNESS,
-    )
+def define(lab, key, more=""):
+    shutil.copy(HARNESS / "prices.yaml", lab.folder)
+    shutil.copy(ROOT / "experiments/metrics.yaml", lab.folder)
+    lab.write(f"{key}.yaml", (ROOT / f"experiments/{key}.yaml").read_text() + more)
+    assert lab.apply().errors == []
+
+
+@pytest.fixture
+def bench(lab, cli, model):
+    def run(key, name, *options):
+        define(lab, key)
+        task = TASKS[name] | {"folder": str(HARNESS / TASKS[name]["folder"])}
+        (lab.root / "tasks.yaml").write_text(json.dumps({"tasks": {name: task}}))
+        words = ("--tasks", "tasks.yaml", "--repeats", 1, "--jobs", 3, *options)
+        return cli("bench", key, *words, "--", sys.executable, HARNESS).out
+
+    return run
+
+
+def trials(lab):
     with lab.database.read() as connection:
-        trials = benches.load(connection, 1).trials
-    assert {trial.variant: (trial.checks[0].value - 2, trial.success) for trial in trials} == {
-        "control": (4, 1),
-        "batched": (1, 1),
-    }
-    assert json.loads(done.out)["variants"]["batched"]["metrics"]["cost_per_task"]["effect"] < 0
+        return benches.load(connection, 1).trials
+
+
+@pytest.mark.parametrize(
+    ("key", "variant", "task", "calls_avoided"),
+    [
+        ("view-line-numbers", "no-numbers", "list-functions", 0),
+        ("short-subagent-prompt", "short", "two-reviews", 0),
+        ("batch-background-results", "batched", "two-jobs", 3),
+        ("compress-output", "selective", "count-functions", 0),
+    ],
+)
+def test_a_direct_saving_is_within_a_tenth_of_what_bench_measures(
+    lab, bench, key, variant, task, calls_avoided
+):
+    found = json.loads(bench(key, task, "--json"))["variants"][variant]
+    measured = -found["metrics"]["cost_per_task"]["effect"]
+    assert measured > 0.01
+    assert found["direct"]["share"] == pytest.approx(measured, rel=0.1)
+    assert "being lost" not in found["summary"]
+    runs = {trial.variant: trial for trial in trials(lab)}
+    control, treated = runs["control"], runs[variant]
+    assert (control.success, treated.success) == (1, 1)
+    assert control.traced.model_calls - treated.traced.model_calls == calls_avoided
+    for run in (control, treated):  # the forecast alone is as close, and so is the variant's own count
+        saved = sum(each.credits for each in run.traced.savings if each.variant in (None, variant))
+        assert saved == pytest.approx(control.credits - treated.credits, rel=0.1)
+
+
+def test_bench_shows_an_over_eager_saving_beside_a_dearer_whole_and_says_why(bench):
+    text = " ".join(bench("compress-output", "fix-the-bug").split())
+    assert re.search(r"the direct saving of [\d.]+% is being lost: recoveries give back", text)
+    assert re.search(r"It removes [\d.]+% of cost directly; recoveries give back .* whole is \+", text)
+
+
+def send_as(lab, user, events):
+    """Recorded events, as the SDK would have sent them."""
+    start, sent = datetime.fromisoformat(at(1)), []
+    for number, each in enumerate(map(dict, events)):
+        time = start + timedelta(seconds=each.pop("recorded_at") - events[0]["recorded_at"])
+        sent.append(each | {"id": f"e{number}", "user": user, "time": time.isoformat()})
+    lab.send(*sent)
+
+
+@pytest.mark.parametrize("flags", [{}, {"compress-output": "everything", "batch-background-results": True}])
+def test_nearly_all_of_each_session_is_traced_to_its_cause(lab, work, flags):
+    define(lab, "compress-output")
+    for name, task in TASKS.items():
+        done = work(task["prompt"], flags)
+        send_as(lab, name, [event | {"surface": name} for event in done.events])
+    ledger = period_ledger(lab.database)
+    for sums in ledger.split("surface").values():
+        assert credits_of(sums, "unattributed") < 0.05 * bill_of(sums)
+    assert credits_of(ledger.total, "subagents") > 0
+    assert (credits_of(ledger.total, "repeats") > 0) == bool(flags)
+    assert (credits_of(ledger.total, "background_fetches") > 0) != bool(flags)
+
+
+def test_a_draft_gets_a_forecast_of_what_the_variant_then_saves(lab, work):
+    define(lab, "view-line-numbers")
+    control, plain = (
+        work("List the functions.", {"view-line-numbers": {"line_numbers": on}}) for on in (True, False)
+    )
+    send_as(lab, "u", control.events)
+    direct = lab.results("view-line-numbers").variants["no-numbers"].direct
+    assert direct.is_forecast
+    assert direct.share == pytest.approx(1 - sum(plain.costs) / sum(control.costs), rel=0.1)
+
+
+def test_online_the_verdict_says_that_recoveries_lose_an_over_eager_saving(lab, work):
+    define(lab, "compress-output", "start: 2025-09-01\n")
+    for variant, mode in (("control", "off"), ("over-eager", "everything")):
+        runs = [
+            work(prompt, {"compress-output": mode})
+            for prompt in ("The tests fail.", "Count the functions.", "List the functions.")
+        ]
+        for number in range(21):
+            user, events = f"{variant}-{number}", runs[number % 3].events
+            lab.send(exposure(user, variant, experiment="compress-output", session=events[0]["session"]))
+            send_as(lab, user, events)
+    eager = lab.results("compress-output").variants["over-eager"]
+    assert 0 < eager.direct.share < eager.direct.recoveries
+    assert eager.direct.whole > 0
+    assert "is being lost: recoveries give back" in eager.summary

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,17 +66,17 @@ def direct_saving(
     days: int | None = None,
     calls: float | None = None,
     parts: Mapping[str, float] = {},
+    paired: bool = False,
 ) -> DirectSaving | None:
     """None where nothing was reported. A draft has only a control.
 
     `calls` is the change in model calls, and `parts` that in each part of the ledger, as a share of
-    control's cost. They only explain a saving that is lost.
+    control's cost. They only explain a saving that is lost. `paired` arms have the same units.
     """
     if not (arms := [arm for arm in (control, variant) if arm.saved.any() or arm.unpriced_tokens]):
         return None
-    possible = share_of_cost(
-        np.concatenate([arm.saved for arm in arms]), np.concatenate([arm.full_cost for arm in arms])
-    )
+    pooled = partial(np.sum, axis=0) if paired else np.concatenate
+    possible = share_of_cost(pooled([arm.saved for arm in arms]), pooled([arm.full_cost for arm in arms]))
     # Units that fell back to the control show what could be removed, but had nothing removed.
     applied = float(variant.applied.sum() / variant.saved.sum()) if variant.saved.any() else None
     scale = 1.0 if applied is None else applied
@@ -102,6 +103,8 @@ def direct_saving(
         is_forecast=not (variant.saved.any() or variant.unpriced_tokens),
     )
     lost = lost_clause(direct, calls, parts) if _is_lost(direct, recoveries) else None
+    if paired and not lost and (direct.whole or 0) > 0 and (direct.recoveries or 0) > share > 0:
+        lost = f"in these runs, {lost_clause(direct, calls, parts)}"  # counted, though too few to generalise
     return direct.model_copy(update={"lost": lost, "summary": direct_sentence(direct)})
 
 

@@ -97,14 +97,13 @@ def _credits_by_cause(snapshot: Snapshot, arms: tuple[str, str]) -> list[Counter
     if not any(credits[part].any() for part in PARTS if part != UNATTRIBUTED):
         credits = {}
     return [
-        Counter(
-            {
-                _TITLES.get(part, part.replace("_", " ")): each @ snapshot.arm(arm)
-                for part, each in credits.items()
-            }
-        )
+        Counter({cause_title(part): each @ snapshot.arm(arm) for part, each in credits.items()})
         for arm in arms
     ]
+
+
+def cause_title(part: str) -> str:
+    return _TITLES.get(part, part.replace("_", " "))
 
 
 def local_metric_trap(comparison: Comparison) -> str | None:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.metric_result import MetricResult, Part, Verdict
 
 
@@ -33,6 +34,7 @@ class PairedArm(Part):
 class PairedVariant(PairedArm):
     verdict: Verdict
     summary: str
+    direct: DirectSaving | None = None
     tasks_needed: dict[str, int]  # in all, for each metric that is open
     moved_most: list[MovedTask]
     unpaired: list[str]

@@ -9,6 +9,7 @@ import numpy as np
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA
 from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.paired.paired_direct import direct_of
 from abplatform.analysis.paired.paired_records import (
     BenchInfo,
     FailedCheck,
@@ -124,8 +125,15 @@ def _variant(
     costs, failed = _means(control, paired, "credits"), _failed_checks(control, paired)
     runs = [trial for key in paired for trial in (*control[key], *paired[key])]
     always_failed = all(trial.success == 0 for each in paired.values() for trial in each)
+    cost = _test(costs.values())
+    direct = direct_of(
+        [control[key] for key in costs],
+        [paired[key] for key in costs],
+        cost.estimate(ALPHA),
+        is_only_treatment=len(rules.values) == 2,
+    )
     verdict = PairedVerdict(
-        _test(costs.values()),
+        cost,
         _test(_means(control, paired, "success").values()),
         rules,
         alpha,
@@ -136,6 +144,7 @@ def _variant(
         solved_only_by_control=sum(trial.success == 1 for trial in runs) if always_failed else 0,
         control_runs=RunCounts(sum(map(len, control.values())), invalid_in_control),
         variant_runs=RunCounts(sum(map(len, arm.values())), len(invalid)),
+        lost_saving=direct.lost if direct else None,
     )
     moved = sorted(costs.items(), key=lambda item: -abs(item[1][1] - item[1][0]))[:TASKS_NAMED]
     metrics, (word, summary) = _metrics(control, paired), verdict.decide()
@@ -149,6 +158,7 @@ def _variant(
         invalid=invalid,
         verdict=word,
         summary=summary,
+        direct=direct,
         tasks_needed=verdict.tasks_needed if word == "inconclusive" else {},
         moved_most=[
             MovedTask(task=_name(key), control=old, variant=new) for key, (old, new) in moved if old != new

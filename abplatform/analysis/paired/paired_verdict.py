@@ -30,9 +30,12 @@ class PairedVerdict:
     solved_only_by_control: int  # runs, where the variant solved none at all
     control_runs: RunCounts
     variant_runs: RunCounts
+    lost_saving: str | None = None  # a clause, which decides nothing
 
     def decide(self) -> tuple[Verdict, str]:
         verdict, summary = self._decide()
+        if self.lost_saving:
+            summary = f"{summary.removesuffix('.')}; {self.lost_saving}."
         if left_out := self.control_runs.invalid + self.variant_runs.invalid:
             summary += (
                 f" This leaves out {counted(left_out, 'invalid run')}: {self.control_runs.invalid:,} of "
