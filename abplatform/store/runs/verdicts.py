@@ -82,8 +82,8 @@ def _changes(connection: Connection, run: Run, since: int, prices: str) -> list[
         return (table.c.experiment == run.key) & (table.c.run == run.number)
 
     until = run.cutoff() or max(stop.at for stop in run.stops.values())
-    of_its_users = events.c.user.in_(select(exposures.c.user).where(of_run(exposures)))
-    of_its_users &= events.c.type != "saving"
+    exposed = select(exposures.c.user).where(of_run(exposures))
+    of_its_users = events.c.user.in_(exposed) & (events.c.type != "saving")
     removed = select(removals.c.what).where(removals.c.at >= since).distinct()
     entries = [entry for entry in history.entries(connection, run) if entry.at >= since]
     return [
