@@ -207,14 +207,14 @@ def _saving(fields: dict[str, Any]) -> Event:
     for name in (*SAVING_FIELDS.values(), "reporter"):
         if fields.get(name) is not None:
             raise InputError(f"{name}: does not belong on a saving, which has {', '.join(SAVING_FIELDS)}")
-    for name in (*SAVING_FIELDS, "session"):
+    for name in ("experiment", "tokens", "scope", "session"):
         _require(fields, name)
     if fields.get("output_tokens") and fields["scope"] != "one_call":
         raise InputError("output_tokens: belongs only on a saving with the scope one_call")
     if variant := fields.pop("variant", None):
         kept = json.loads(fields.get("attributes") or "{}") | {VARIANT_ATTRIBUTE: variant}
         fields["attributes"] = json.dumps(kept, ensure_ascii=False, sort_keys=True)
-    stored = {column: fields.pop(name) for name, column in SAVING_FIELDS.items()}
+    stored = {column: fields.pop(name, None) for name, column in SAVING_FIELDS.items()}
     stored["value"] = float(stored["value"])
     return Event(**fields | stored)
 

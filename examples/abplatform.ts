@@ -11,7 +11,7 @@ type Scalar = string | number | boolean;
 type Metadata = { run: number; why: string; holdout: boolean; scope: string; keeps?: string; day?: string };
 type Answer = { key: string; value: unknown; variant: string; reason: string; metadata: Metadata };
 export type Event = { type: "model_call" | "tool_call" | "task" | "signal" | "exposure" | "saving"; [field: string]: unknown };
-export type Saving = { scope: "every_call" | "from_here" | "one_call"; applied: boolean; variant?: string; thread?: string; output_tokens?: number };
+export type Saving = { scope: "every_call" | "from_here" | "one_call"; applied?: boolean; variant?: string; thread?: string; output_tokens?: number };
 
 const BATCH_EVENTS = 500;
 const MAX_QUEUED_EVENTS = 50_000;

@@ -17,7 +17,7 @@ class Saved(BaseModel):
     """Tokens that a run reported as saved, summed over the calls that carry them."""
 
     variant: str | None
-    state: str  # applied, unapplied or unpriced
+    state: str  # a State of ledger.savings
     credits: float
     tokens: float
 

@@ -1,12 +1,12 @@
 """Price each saved token as it would have been billed, in every call that would have carried it."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from abplatform import clock
-from abplatform.columns import Coded, Floats, Ints, Mask, examples, grouped
+from abplatform.columns import Coded, Floats, Ints, examples, grouped
 from abplatform.events import RECOVERIES, SAVING, VARIANT_ATTRIBUTE
 from abplatform.ledger.calls import Calls
 from abplatform.ledger.causes import Cause
@@ -19,13 +19,21 @@ RECOVERY = Cause("recovery")
 MAX_SAVERS_IN_THREAD = 64  # pairs of an experiment and a variant. Each takes a pass over the thread's calls
 UNCACHED_TAIL = 256  # tokens at a context's end that a cache may leave out, though it holds all before them
 NEAREST_TOOL_WITHIN = clock.MINUTE
-State = Literal["applied", "unapplied", "unpriced"]
-_STATES: tuple[State, ...] = ("unapplied", "applied", "unpriced")
+State = Literal["unapplied", "applied", "unstated", "unpriced"]
+_STATES: tuple[State, ...] = get_args(State)
+_APPLIED, _UNSTATED = _STATES.index("applied"), _STATES.index("unstated")
 
 
 def detail_of(experiment: str, state: State, variant: str | None) -> str:
     """Of the rows whose part is `saving`. Their amount is tokens, summed over the calls."""
     return f"{experiment} {state} {variant or ''}"
+
+
+def states_of(*, in_variant: bool) -> tuple[list[State], list[State]]:
+    """Those that count as applied, and as not. Unless a saving says, only its own arm applies it."""
+    return (
+        (["applied", "unstated"], ["unapplied"]) if in_variant else (["applied"], ["unapplied", "unstated"])
+    )
 
 
 class _Changes(NamedTuple):
@@ -36,13 +44,13 @@ class _Changes(NamedTuple):
     scope: Coded
     tokens: Floats
     output: Floats
-    applied: Mask
+    state: Ints
 
 
 class _Priced(NamedTuple):
     call: Ints
     saver: Ints
-    applied: Mask
+    state: Ints
     tokens: Floats
     credits: Floats
 
@@ -60,7 +68,7 @@ def saving_costs(events: EventTable, calls: Calls, group: Ints) -> Costs:
             for state in _STATES
         ]
         for each in (_avoided(calls, changes), *_carried(calls, changes)):
-            state = np.where(calls.is_split[each.call], each.applied, _STATES.index("unpriced"))
+            state = np.where(calls.is_split[each.call], each.state, _STATES.index("unpriced"))
             cause = Coded(each.saver * len(_STATES) + state, causes)
             rows.add_each(cause, each.call, each.credits, each.tokens)
     none = np.zeros(0, np.int64)
@@ -73,15 +81,16 @@ def _savings(events: EventTable, calls: Calls) -> _Changes:
     # No key has a space, and one would make a detail look like another experiment's.
     kept = (call >= 0) & ~experiment.among(name for name in experiment.names if " " in (name or ""))
     rows, call = rows[kept], call[kept]
-    tokens, applied = events.number("value")[rows], events.number("ok")[rows] == 1
-    order = np.lexsort((applied, tokens, events.number("time")[rows]))
+    tokens = events.number("value")[rows]
+    state = np.nan_to_num(events.number("ok")[rows], nan=_UNSTATED).astype(np.int64)
+    order = np.lexsort((state, tokens, events.number("time")[rows]))
     rows = rows[order]
     experiment = events.text("name").take(rows)
     variant = events.attribute(VARIANT_ATTRIBUTE).take(rows) if len(rows) else experiment
     saver = grouped(alphabetical(experiment), alphabetical(variant))
     names = list(zip(*(each.take(examples(saver)).decoded() for each in (experiment, variant)), strict=True))
     scope, output = events.text("kind").take(rows), np.nan_to_num(events.number("output_tokens")[rows])
-    return _Changes(call[order], Coded(saver, names), scope, tokens[order], output, applied[order])
+    return _Changes(call[order], Coded(saver, names), scope, tokens[order], output, state[order])
 
 
 def _next_calls(events: EventTable, calls: Calls, rows: Ints) -> Ints:
@@ -122,7 +131,7 @@ def _recoveries(events: EventTable, calls: Calls) -> _Changes:
         scope,
         np.round(np.concatenate([growth * share, calls.context[call - 1] * share])),
         np.tile(calls.output[call - 1] * share, 2),
-        np.zeros(len(scope.codes), bool),
+        np.zeros_like(scope.codes),
     )
 
 
@@ -137,7 +146,7 @@ def _avoided(calls: Calls, changes: _Changes) -> _Priced:
     )
     rate = np.where(calls.read[call] + calls.written[call] > 0, rates.read[call], rates.fresh[call])
     credits = tokens * rate + output * rates.output[call]
-    return _Priced(call, changes.saver.codes[chosen], changes.applied[chosen], tokens + output, credits)
+    return _Priced(call, changes.saver.codes[chosen], changes.state[chosen], tokens + output, credits)
 
 
 def _carried(calls: Calls, changes: _Changes) -> Iterator[_Priced]:
@@ -157,19 +166,22 @@ def _carried(calls: Calls, changes: _Changes) -> Iterator[_Priced]:
             np.searchsorted(steps, changes.call[these]),
             changes.scope.among(["every_call"])[these],
         )
-        for applied in np.unique(changes.applied[these]).tolist():
-            tokens = changes.tokens[these] * (changes.applied[these] == applied)
+        for state in np.unique(changes.state[these]).tolist():
+            tokens = changes.tokens[these] * (changes.state[these] == state)
             in_prefix = contexts.latest(place[is_prefix], tokens[is_prefix])
             carried, credits = contexts.price(
                 np.bincount(place, tokens * ~is_prefix, len(steps)).astype(np.int64)
             )
-            carried, credits = carried + in_prefix, credits + contexts.price_prefix(in_prefix, applied)
+            carried, credits = (
+                carried + in_prefix,
+                credits + contexts.price_prefix(in_prefix, state == _APPLIED),
+            )
             summarising, last, rate = _compactions(calls, steps)
             call = np.concatenate([steps, summarising])
             yield _Priced(
                 call,
                 saver[calls.thread[np.concatenate([steps, steps[last]])]],
-                np.full(len(call), applied),
+                np.full(len(call), state),
                 np.concatenate([carried, carried[last]]),
                 np.concatenate([credits, carried[last] * rate]),
             )

@@ -11,7 +11,7 @@ from abplatform.analysis.explain.worth import DAYS_PER_MONTH, monthly_bill
 from abplatform.analysis.results import Why
 from abplatform.config.run import Run
 from abplatform.events import CREDITS_PER_DOLLAR, SAVING
-from abplatform.ledger.savings import RECOVERY, State, detail_of
+from abplatform.ledger.savings import RECOVERY, State, detail_of, states_of
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import Mask
 from abplatform.store.db.database import Database
@@ -75,15 +75,17 @@ def _arm(ledger: OwnerLedger, units: Mask, run: Run, variant: str, *, is_own: bo
     """A saving that names no variant is its sender's own, or that of the only treatment."""
     names = [variant, *[None] * (is_own or len(run.plan.treatments) == 1)]
 
+    applied, unapplied = states_of(in_variant=is_own)
+
     def details(*states: State) -> list[str]:
         return [detail_of(run.key, state, name) for state in states for name in names]
 
     return ArmSavings(
         cost=ledger.bill()[units],
-        applied=ledger.credits(SAVING, *details("applied"))[units],
-        unapplied=ledger.credits(SAVING, *details("unapplied"))[units],
+        applied=ledger.credits(SAVING, *details(*applied))[units],
+        unapplied=ledger.credits(SAVING, *details(*unapplied))[units],
         recoveries=ledger.credits(RECOVERY.part)[units],
         covered=float(ledger.bill(ledger.clients(SAVING))[units].sum()),
-        tokens=float(ledger.amount(SAVING, *details("applied", "unapplied"))[units].sum()),
+        tokens=float(ledger.amount(SAVING, *details(*applied, *unapplied))[units].sum()),
         unpriced_tokens=float(ledger.amount(SAVING, *details("unpriced"))[units].sum()),
     )

@@ -10,6 +10,7 @@ from abplatform.analysis.explain.direct import ArmSavings, direct_saving
 from abplatform.analysis.explain.why import cause_title
 from abplatform.config.trials import Traced, Trial
 from abplatform.ledger.causes import PARTS
+from abplatform.ledger.savings import states_of
 from abplatform.stats.ratio import Estimate
 from abplatform.stats.sequential import Floats
 
@@ -26,8 +27,8 @@ def direct_of(
     name, cost, calls = variant[0][0].variant, old.cost.sum(), old.calls
     return direct_saving(
         # A saving that names no variant is its sender's own, or that of the only treatment.
-        old.savings(name, *[None] * is_only_treatment),
-        new.savings(name, None),
+        old.savings(name, *[None] * is_only_treatment, in_variant=False),
+        new.savings(name, None, in_variant=True),
         whole=whole,
         calls=new.calls / calls - 1 if calls else None,
         parts={cause_title(part): (new.part(part) - old.part(part)) / cost for part in PARTS} if cost else {},
@@ -46,7 +47,9 @@ class _Arm:
     def part(self, name: str) -> float:
         return float(self._means(lambda run: run.parts.get(name, 0)).sum())
 
-    def savings(self, *variants: str | None) -> ArmSavings:
+    def savings(self, *variants: str | None, in_variant: bool) -> ArmSavings:
+        applied, unapplied = states_of(in_variant=in_variant)
+
         def total(field: str, *states: str) -> Floats:
             return self._means(
                 lambda run: sum(
@@ -58,10 +61,10 @@ class _Arm:
 
         return ArmSavings(
             cost=self.cost,
-            applied=total("credits", "applied"),
-            unapplied=total("credits", "unapplied"),
+            applied=total("credits", *applied),
+            unapplied=total("credits", *unapplied),
             recoveries=self._means(lambda run: run.recoveries),
-            tokens=float(total("tokens", "applied", "unapplied").sum()),
+            tokens=float(total("tokens", *applied, *unapplied).sum()),
             unpriced_tokens=float(total("tokens", "unpriced").sum()),
         )
 

@@ -127,9 +127,9 @@ class Session:
 
     @never_raises
     def saving(
-        self, experiment: str, tokens: int, *, scope: SavingScope, applied: bool, **fields: Any
+        self, experiment: str, tokens: int, *, scope: SavingScope, applied: bool | None = None, **fields: Any
     ) -> None:
-        """Tokens that a variant removes from the next call, or would if not `applied`."""
+        """Tokens that a variant removes from the next call, or would. Give `applied` if it can fall back."""
         saving = {"experiment": experiment, "tokens": tokens, "scope": scope, "applied": applied}
         self._add("saving", saving | fields)
 

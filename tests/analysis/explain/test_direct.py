@@ -63,6 +63,17 @@ def test_either_arm_gives_the_real_difference_where_nothing_else_changes(lab, re
         assert direct.dollars_per_month == pytest.approx(direct.share * on_control * DAYS_PER_MONTH)
 
 
+def test_a_saving_that_does_not_say_is_applied_in_its_own_arm_alone(lab):
+    def unstated(applied):
+        return lambda user, n: (
+            {name: value for name, value in sent.items() if name != "applied"}
+            for sent in work(applied)(user, n)
+        )
+
+    new = run(lab, unstated(False), unstated(True))
+    assert new.direct.share == pytest.approx(-new.why.change) and new.direct.applied == 1
+
+
 def test_a_variant_that_falls_back_removes_only_what_it_applies(lab):
     new = run(lab, work(False), lambda user, n: work(n < 3)(user, n))
     assert new.direct.share == pytest.approx(-new.why.change)

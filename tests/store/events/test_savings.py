@@ -16,7 +16,6 @@ def stored(lab):
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"applied": None}, "applied: is required for the type saving"),
         ({"session": None}, "session: is required for the type saving"),
         ({"experiment": ""}, "experiment: is required"),
         ({"tokens": -1}, "tokens: must be a whole number"),
