@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from datetime import date, timedelta
+from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -51,7 +52,7 @@ class Question(BaseModel, Generic[T], frozen=True):
     def versions(self, connection: "Connection") -> Versions:
         plan, data = self._inputs(connection)
         # A deletion counts as part of the plan, so that no page names a user who has been forgotten.
-        plan = _RELEASE, shared_settings.read(connection, "deletions"), plan
+        plan = _RELEASE, _shape_of(type(self)), shared_settings.read(connection, "deletions"), plan
         data = shared_settings.read(connection, "revision"), data
         return Versions(digest(repr(plan)), digest(repr(data)))
 
@@ -68,6 +69,12 @@ class Question(BaseModel, Generic[T], frozen=True):
     def parse(self, document: str) -> T:
         answer: T = self.answer_type.validate_json(document)
         return answer
+
+
+@cache
+def _shape_of(kind: type[Question[Any]]) -> str:
+    """An install from git can change an answer's fields and keep its release number."""
+    return digest(repr(kind.answer_type.json_schema()))
 
 
 class _AboutRun(Question[T], frozen=True):
