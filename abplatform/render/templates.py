@@ -13,7 +13,7 @@ from abplatform.render import estimates, overview, paired, scorecard, sections
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(
-    r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days|saving)`"
+    r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days)`"
 )
 
 

@@ -64,10 +64,11 @@ def smaller_context(usage: Usage) -> Ceiling:
     threads = sum(total.get(each, Amount()).amount for each in (causes.MAIN_THREADS, causes.SUBAGENT_THREADS))
     if not (half.credits and threads):
         return Ceiling(0, title, "No call could be placed in a conversation.")
+    average = round(half.amount / threads, -2)
     yours = " Only instructions and added tools are yours to cut." * bool(usage.agent)
     assumption = (
-        f"This assumes that the starting context, of {round(half.amount / threads, -2):,.0f} tokens on "
-        f"average, loses its later and less often cached half, in sub-agents and rebuilt caches too.{yours}"
+        f"This assumes that the starting context, now {average:,.0f} tokens on average, is halved. It counts "
+        f"those tokens in sub-agents and rebuilt caches too.{yours}"
     )
     return Ceiling(half.credits, title, assumption)
 

@@ -59,7 +59,10 @@ def test_it_says_what_is_missing(lab, http):
     assert "7 of 7 calls" in shown and "$0" not in shown
     lab.send(call(credits=500))
     shown = http.get("/spend?by=team").text
-    assert all(words in shown for words in ("$5.00", "Not traced in full", "No call names its team"))
+    assert all(
+        words in shown
+        for words in ("$5.00", "Not traced in full", "<code>input_tokens</code>", "No call names its team")
+    )
     assert "No model call is stored for these days" in http.get("/spend?until=2020-01-01").text
 
 
