@@ -9,9 +9,10 @@ from rich.text import Text
 
 from abplatform.agents.stock import AGENTS
 from abplatform.analysis.ledger.opportunities import Opportunities, Opportunity
-from abplatform.analysis.wording import counted, dollars
+from abplatform.analysis.wording import counted, dollars, listed
 
 HEADING = "What to test next"
+SHOWN_IN_FULL = 3
 
 
 def headline(found: Opportunity) -> str:
@@ -25,7 +26,7 @@ def size(found: Opportunity) -> str:
 
 def outlook(found: Opportunity) -> str:
     if found.days_to_confirm:
-        return f"a test needs at least {counted(found.days_to_confirm, 'day')}"
+        return f"a test of all of it needs about {counted(found.days_to_confirm, 'day')}"
     return "the length of a test is unknown" if found.can_confirm is None else "a test is unlikely to show it"
 
 
@@ -41,12 +42,16 @@ def planner_link(found: Opportunity) -> str:
 
 def opportunities_report(found: Opportunities, *, everything: bool) -> Iterator[RenderableType]:
     yield Text.assemble((f"{HEADING}. ", "bold"), found.note)
-    for number, each in enumerate(found.ranked, 1):
+    shown = found.ranked if everything else found.ranked[:SHOWN_IN_FULL]
+    for number, each in enumerate(shown, 1):
         yield Text(f"\n{number}. {headline(each)}: up to {dollars(each.credits_per_month)} a month", "bold")
         for line in (f"{size(each)} {each.assumption}", each.confirmation):
             yield Padding.indent(Text(line), 3)
         # A line break in a command would be copied with it.
         yield Group(Text(f"   {each.command}", "cyan", no_wrap=True, overflow="ignore"))
+    if smaller := found.ranked[len(shown) :]:
+        names = (f"{each.change} (up to {dollars(each.credits_per_month)} a month)" for each in smaller)
+        yield Text(f"\nPass --all to also see {listed(names)}.")
     if found.left_out and (everything or not found.ranked):
         yield Text("\nNot offered", "bold")
         yield from (Text(f"- {each.title}. {each.reason}") for each in found.left_out)

@@ -22,9 +22,11 @@ def confirmation(planner: Planner, ceiling: float, reports_savings: bool) -> Con
     designs, half = planner.designs(_as_printed(ceiling)), _as_printed(ceiling / 2)
     if (design := design_in_time(designs)) and design.days:
         slower = design_in_time(planner.designs(half))
-        needs = counted(slower.days, "day") if slower and slower.days else f"over {LONGEST_PLAN} days"
+        needs = (
+            f"about {counted(slower.days, 'day')}" if slower and slower.days else f"over {LONGEST_PLAN} days"
+        )
         words = (
-            f"A test would confirm all of it in {counted(design.days, 'day')}, with {name_of(design)}. "
+            f"A test would confirm all of it in about {counted(design.days, 'day')}, with {name_of(design)}. "
             f"The command plans for half of it, which needs {needs}."
         )
         return Confirmation(True, design.days, words, half)

@@ -10,6 +10,7 @@ from abplatform.analysis.explain.worth import DAYS_PER_MONTH
 from abplatform.analysis.ledger.ceilings import CEILINGS, Ceiling, Usage
 from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.planning.changes import CHANGES, new_command
+from abplatform.analysis.planning.effort import QUICK
 from abplatform.analysis.planning.power import Planner
 from abplatform.analysis.wording import counted, dollars, percent
 from abplatform.ledger.causes import Ledger, Sums, added, bill_of
@@ -57,7 +58,7 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
     if not (ledger.first_day and ledger.last_day and (bill := bill_of(ledger.total))):
         return Opportunities("No priced model call shows what could be saved.", [], [])
     days, usages = (ledger.last_day - ledger.first_day).days + 1, list(_usages(ledger, book))
-    planner = cache(lambda: Planner(history(), resamples=0))
+    planner = cache(lambda: Planner(history(), effort=QUICK))
     ranked, left_out, least = [], [], SMALLEST_SHARE * bill
     for change, ceiling_of in CEILINGS.items():
         # One experiment makes one change, so it is offered for the client that has the most to gain.

@@ -12,6 +12,7 @@ from abplatform import clock
 from abplatform.analysis.comparison import ALPHA
 from abplatform.analysis.decide.guardrail import alpha_per_test
 from abplatform.analysis.decide.settling import POWER_Z
+from abplatform.analysis.planning.effort import THOROUGH, Effort
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.experiment import DEFAULT_MARGIN, Judge
 from abplatform.config.run import Run
@@ -29,7 +30,7 @@ NORMAL_FROM = 500  # of information, which is 2,000 units at 50/50
 _FEWEST_USERS = 200  # in a part of a team, since the kill switch leaves out the two who matter most
 # The mean of z is smooth in the change, and varies less between splits the more units they have.
 _COARSE_CHANGES = np.append(0, np.geomspace(0.03, LOG_CHANGES[-1], 11))
-_UNITS_TO_AVERAGE, _FEWEST_SPLITS, _MOST_SPLITS = 60_000, 4, 40
+_UNITS_TO_AVERAGE, _FEWEST_SPLITS = 60_000, 4
 _ZS = np.linspace(-6, 6, 601)
 _CDF = np.array([NormalDist().cdf(z) for z in _ZS])
 
@@ -42,7 +43,10 @@ def normal_cdf(z: Floats) -> Floats:
 class AASplits:
     """The latest days of stored usage, as if an experiment had begun then and changed nothing."""
 
-    def __init__(self, usage: PastUsage, run: Run, days: int, *metrics: str) -> None:
+    def __init__(
+        self, usage: PastUsage, run: Run, days: int, *metrics: str, effort: Effort = THOROUGH
+    ) -> None:
+        self._most_splits = effort.most_splits
         run = replace(run, key="", starts_at=usage.ends_at - days * clock.DAY, stops={})
         totals = usage.totals(run, {*metrics, *run.plan.margins}, days)
         self.snapshot = Snapshot(run, totals, None, now=usage.ends_at + clock.DAY)
@@ -136,7 +140,7 @@ class AASplits:
         if not len(whole.y):
             return np.zeros(len(_COARSE_CHANGES))
         wanted = round(_UNITS_TO_AVERAGE / max(len(whole.y) * self.enrolled, 1))
-        count = min(max(wanted, _FEWEST_SPLITS), _MOST_SPLITS)
+        count = min(max(wanted, _FEWEST_SPLITS), self._most_splits)
         tests: Iterator[RatioTest | AverageUserTest] = (
             self._tests(metric, count)
             if judge == "bill"

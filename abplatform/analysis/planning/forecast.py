@@ -13,6 +13,7 @@ import numpy as np
 
 from abplatform.analysis.comparison import units_to_judge_a_proportion
 from abplatform.analysis.planning.aa_splits import PASSING_Z, WANTED_POWER, AASplits, normal_cdf
+from abplatform.analysis.planning.effort import THOROUGH, Effort
 from abplatform.config.experiment import Judge
 from abplatform.config.run import Run
 from abplatform.stats.average_user import AverageUserTest, residuals
@@ -25,7 +26,6 @@ from abplatform.store.totals.measures import DAYS
 from abplatform.units import Unit
 
 WEEKS = (1, 2, 4)
-RESAMPLES = 400
 MOST_GROUPS = 1000  # a larger team is resampled in this many groups of users, to bound the memory
 _SMALL_CHANGE = 0.05  # in logs. Up to here z is straight in the change
 _EFFECTS = [*(n / 1000 for n in range(1, 100)), *(n / 100 for n in range(10, 96))]
@@ -67,12 +67,12 @@ class Forecast:
         primary: str,
         spans: Sequence[int],
         scale: float = 1,
-        resamples: int = RESAMPLES,
+        effort: Effort = THOROUGH,
     ) -> None:
         """`scale` asks about a team that many times as large."""
         self.run, self.primary, self.spans, self.scale = run, primary, spans, scale
-        self._resamples = resamples
-        self.past = cache(lambda days: AASplits(usage, run, days, primary))
+        self._resamples = effort.resamples
+        self.past = cache(lambda days: AASplits(usage, run, days, primary, effort=effort))
         self.longest: AASplits = self.past(spans[-1])
         self._evidence, self._groups = cache(self._resampled_evidence), cache(self._group_of_each_unit)
 

@@ -19,8 +19,8 @@ from abplatform.analysis.planning.designs import (
     recommend,
     whole_days,
 )
+from abplatform.analysis.planning.effort import THOROUGH, Effort
 from abplatform.analysis.planning.forecast import (
-    RESAMPLES,
     WEEKS,
     Forecast,
     Goal,
@@ -80,9 +80,9 @@ class Planner:
         metric: str | None = None,
         share: float = 0.5,
         scale: float = 1,
-        resamples: int = RESAMPLES,
+        effort: Effort = THOROUGH,
     ) -> None:
-        """`scale` asks about a team that many times as large. With no `resamples`, days have no range."""
+        """`scale` asks about a team that many times as large."""
         with database.read() as connection:
             own = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
             wait = own[metric].wait if metric in own else None
@@ -98,11 +98,13 @@ class Planner:
             )
             raise NoHistoryError(f"{problem}. Import some, or pass --users N to assume a team.")
         variants = {"control": {"weight": 1 - share}, "variant": {"weight": share}}
-        plans = ({"unit": unit, "variants": variants, "primary": "credits_per_task"} for unit in Unit)
+        plans = ({"unit": unit, "variants": variants, "primary": "credits_per_task"} for unit in effort.units)
         runs = [Run("", Experiment.model_validate(plan), own) for plan in plans]
         self.spans = spans_of(self.history_days)
         needed = [m for run in runs for name, m in run.metrics.items() if name in (metric, *run.plan.margins)]
-        usage = PastUsage(database, runs[0], needed, ends_at=ends_at, days=self.spans[-1])
+        usage = PastUsage(
+            database, runs[0], needed, ends_at=ends_at, days=self.spans[-1], most_users=effort.most_users
+        )
         self.units: dict[str, UnitPower] = {}  # without horizons
         self.forecasts: dict[Unit, Forecast] = {}
         for run in runs:
@@ -110,7 +112,7 @@ class Planner:
             reason: str | None = f"{unit}s cannot measure it"
             if name in run.metrics:
                 measured = spans_to_forecast(unit, self.spans, self.history_days)
-                forecast = Forecast(usage, run, name, measured, scale, resamples)
+                forecast = Forecast(usage, run, name, measured, scale * usage.scale, effort)
                 if not (reason := forecast.longest.why_unknown(name)):
                     self.forecasts[unit] = forecast
             self.units[unit] = UnitPower(metric=name, reason=reason)
@@ -127,7 +129,7 @@ class Planner:
                 reason=self.units[unit].reason,
             )
             for unit, judge in DESIGNS
-            if judge == "bill" or self._known[self.units[unit].metric].is_cost
+            if unit in self.units and (judge == "bill" or self._known[self.units[unit].metric].is_cost)
         ]
 
 

@@ -13,6 +13,7 @@ from abplatform import clock
 from abplatform.config.metric import Metric
 from abplatform.config.run import Run
 from abplatform.days import day_in
+from abplatform.flags.hashing import bucket
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.events.rejections import Strays
@@ -49,11 +50,24 @@ def mature_span(connection: Connection, wait: int) -> tuple[int, int]:
     return starts_at, max(starts_at, ends_at)
 
 
+def _sample(users: list[str], count: int) -> list[str]:
+    """By a hash, so that a new user changes it little."""
+    chosen = set(sorted(users, key=lambda user: bucket("planner:", user))[:count])
+    return [user for user in users if user in chosen]
+
+
 class PastUsage:
     def __init__(
-        self, database: Database, run: Run, metrics: Collection[Metric], *, ends_at: int, days: int
+        self,
+        database: Database,
+        run: Run,
+        metrics: Collection[Metric],
+        *,
+        ends_at: int,
+        days: int,
+        most_users: int | None = None,
     ) -> None:
-        """It leaves out what the run excludes."""
+        """It leaves out what the run excludes. The whole team is `scale` times as large as what is read."""
         refresh(database)
         self._database, self.ends_at = database, ends_at
         self._selection = Selection.of(run)
@@ -62,7 +76,9 @@ class PastUsage:
         with database.read() as connection:
             self._zone = shared_settings.time_zone(connection)
             everyone = dict.fromkeys((UnitId(user, "") for user in all_users(connection)), Entry(0, 0))
-            self._users = [unit.user for unit in without_excluded(connection, run, everyone)]
+            team = [unit.user for unit in without_excluded(connection, run, everyone)]
+            self._users = _sample(team, most_users) if most_users and len(team) > most_users else team
+            self.scale = len(team) / len(self._users) if team else 1
             self._numbers = {user: number for number, user in enumerate(self._users)}
             since = self._midnight(days)
             parts = in_chunks(

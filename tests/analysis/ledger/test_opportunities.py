@@ -1,5 +1,6 @@
 import json
 import shlex
+from random import Random
 
 import pandas as pd
 import pytest
@@ -10,7 +11,8 @@ from transcripts import Claude
 import abplatform
 from abplatform.analysis.ledger.ceilings import CEILINGS
 from abplatform.analysis.ledger.stored import stored_report
-from abplatform.analysis.planning.power import power
+from abplatform.analysis.planning.effort import QUICK
+from abplatform.analysis.planning.power import Planner, power
 from abplatform.cli import context
 from abplatform.render.opportunities import opportunities_report
 
@@ -23,7 +25,7 @@ def offers(lab, **days):
 @pytest.mark.parametrize(("client", "agent"), [("claude-code", "claude"), ("our harness; rm", None)])
 def test_every_printed_command_writes_an_experiment_for_the_teams_client(lab, cli, client, agent):
     spend(lab, users=2, days=2, client=client)
-    commands = [line.strip() for line in cli("waste").out.splitlines() if "abplatform new" in line]
+    commands = [line.strip() for line in cli("waste", "--all").out.splitlines() if "abplatform new" in line]
     for command in commands:
         assert cli(*shlex.split(command)[1:]).code == 0
     assert cli("check").code == cli("apply").code == 0
@@ -43,10 +45,22 @@ def test_they_are_ranked_scaled_to_a_month_and_timed_as_the_planner_would(lab):
     for each in (ranked[0], fetches):
         advice = power(lab.database, effect=float(f"{each.share:.2g}"), with_horizons=False).recommendation
         assert each.can_confirm == advice.can_finish
-        assert each.days_to_confirm == (advice.design.days if advice.can_finish else None)
+        assert each.days_to_confirm == (
+            pytest.approx(advice.design.days, rel=0.1) if advice.can_finish else None
+        )
         assert each.planned_effect == pytest.approx(each.share / 2, rel=0.05)
     assert (ranked[0].can_confirm, fetches.can_confirm) == (True, False)
     assert "only 1 day" in stored_report(lab.database, until="2025-09-01").opportunities.note
+
+
+def test_a_sample_of_a_large_team_is_scaled_to_its_size(lab):
+    random = Random(0)
+    lab.send(*(call(f"u{n}", 24 * day, credits=random.uniform(1, 9)) for n in range(200) for day in range(7)))
+    whole, sampled = (
+        Planner(lab.database, effort=QUICK._replace(most_users=most)).designs(0.04)[0].days
+        for most in (200, 50)
+    )
+    assert whole > 14 and sampled == pytest.approx(whole, rel=0.3)
 
 
 def test_a_loss_and_a_change_that_no_variant_can_make_are_not_offered(lab):
@@ -91,7 +105,7 @@ def test_a_narrow_terminal_keeps_each_command_whole(lab, capsys, monkeypatch):
     found = stored_report(lab.database).opportunities
     monkeypatch.setenv("COLUMNS", "40")
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    context.show(*opportunities_report(found, everything=False))
+    context.show(*opportunities_report(found, everything=True))
     shown = capsys.readouterr().out
     assert all(each.command in shown for each in found.ranked) and found.note not in shown
 
