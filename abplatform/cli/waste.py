@@ -127,7 +127,10 @@ def _of_table(
     from abplatform.store.opening import database_in_memory
 
     with database_in_memory(context.own_prices(), load_settings().timezone) as database:
-        reading = import_table(database, path, how, now=clock.now()).reading
+        try:
+            reading = import_table(database, path, how, now=clock.now()).reading
+        except InputError as error:  # this command would have stored nothing anyway
+            raise InputError(str(error).replace("Nothing was stored. ", "")) from None
         report = stored_report(database, since, until)
     if reading.bad_rows:
         typer.echo(reading.fault_report(), err=True)

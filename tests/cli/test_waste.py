@@ -149,6 +149,20 @@ def test_a_table_is_read_in_memory_and_says_what_it_lacks(home, waste):
     ]
 
 
+def test_a_table_whose_rows_share_a_fault_shows_it_three_times(home, cli):
+    rows = [f"u,2026-03-02,gpt-5,{n},{1000 * n}" for n in range(40)] + ["u,soon,gpt-5,1,0"]
+    (table := home / "calls.csv").write_text(
+        "\n".join(["user,time,model,input_tokens,cache_read_tokens", *rows])
+    )
+    lines = cli("waste", table).err.splitlines()
+    assert ["--map fresh_input_tokens" in line for line in lines[:4]] == [True, True, True, False]
+    assert "soon" in lines[3]
+    assert lines[4:] == [
+        "... and 36 more.",
+        "Most rows could not be read, so the table may need other options.",
+    ]
+
+
 def test_stored_calls_split_by_team_and_names_stay_text(lab, cli):
     lab.send(
         *(call(user, credits=cost, attributes={"team": user}) for user, cost in (("[b]x", 300), ("y", 100)))

@@ -29,10 +29,11 @@ from abplatform.telemetry.tables.spool import Spool
 from abplatform.telemetry.tables.tally import Tally
 from abplatform.telemetry.tables.unread import UnreadColumns
 
-BAD_ROWS_NAMED = 20
+BAD_ROWS_NAMED, NAMED_FOR_ONE_CAUSE = 20, 3
 GIVE_UP_AFTER_BAD_ROWS = 10_000
 # They give no row of an export another id, and an earlier import of the same file may lack them.
 _LATER_DECLARED = {"ok", *BILLING_FIELDS}
+_VALUES = re.compile(r'"(?:[^"\\]|\\.)*"|-?\b\d[\d,.]*')  # in which messages of one cause differ
 T = TypeVar("T")
 
 
@@ -45,6 +46,7 @@ class Reading:
     filtered_rows: int = 0
     bad_rows: int = 0
     faults: list[str] = field(default_factory=list)  # of the first bad rows
+    causes: Counter[str] = field(default_factory=Counter)  # of those
     types: Counter[str] = field(default_factory=Counter)
     used_time_zone: bool = False
     daily_events: int = 0
@@ -91,9 +93,14 @@ class Reading:
                     str(error).replace(f"{path}: ", f"{self.table.place(row.number)}: ", 1)
                 ) from None
             except InputError as error:
-                self.bad_rows += 1
-                if len(self.faults) < BAD_ROWS_NAMED:
-                    self.faults.append(f"{self.table.place(row.number)}: {str(error).removesuffix('.')}")
+                self._note_fault(row.number, str(error).removesuffix("."))
+
+    def _note_fault(self, number: int, problem: str) -> None:
+        self.bad_rows += 1
+        if len(self.faults) < BAD_ROWS_NAMED:
+            self.causes[cause := _VALUES.sub("", problem)] += 1
+            if self.causes[cause] <= NAMED_FOR_ONE_CAUSE:
+                self.faults.append(f"{self.table.place(number)}: {problem}")
 
     def refuse_if_empty(self) -> None:
         if not self.rows:
@@ -161,6 +168,8 @@ def read_table(
 
     if reading.bad_rows and not (options.skip_bad_rows and reading.rows):
         advice = "Fix the rows, or pass --skip-bad-rows." if reading.rows else "No row could be read."
+        if reading.rows and reading.bad_rows > max(reading.rows, BAD_ROWS_NAMED):
+            advice = "Most rows could not be read, so the table may need other options."
         if any(": user: is required" in fault for fault in reading.faults):
             advice += " To name the user, pass --map user=COLUMN, or --user NAME for all of them."
         raise InputError(f"{reading.fault_report()}\nNothing was stored. {advice}")
