@@ -6,7 +6,7 @@ import pytest
 from alembic import command, config
 from support import ROOT, both, call, event, exposure, instant, on_both_databases, steady
 
-from abplatform import event_checks
+from abplatform import event_checks, event_fields
 from abplatform.store.db.database import Database
 from abplatform.store.events import reports
 from abplatform.store.opening import open_database
@@ -56,7 +56,7 @@ def long_texts():
 INPUTS = {
     "tiny numbers": lambda: numbers(5e-324, 1, -5e-324, 5e-324),
     "the smallest numbers that are kept": lambda: numbers(1e-12, 1, 1e-12, 1e-12),
-    "the largest numbers": lambda: numbers(1, event_checks.MAX_TOKENS, -1e12, event_checks.MAX_DURATION_MS),
+    "the largest numbers": lambda: numbers(1, event_fields.MAX_TOKENS, -1e12, event_checks.MAX_DURATION_MS),
     "25,000 clients": lambda: [
         call(USER, credits=1e-4, client=f"c{n}", client_version=f"{n}", surface=f"s{n}")
         for n in range(25_000)
