@@ -14,7 +14,7 @@ from abplatform import clock
 from abplatform.ledger.causes import Cause, bill_of, credits_of
 from abplatform.store.db.database import Database
 from abplatform.store.opening import open_database
-from abplatform.store.queries.ledger import period_ledger, reported_savings
+from abplatform.store.queries.ledger import period_ledger, reported_savings, session_ledger
 from abplatform.store.totals.ledger import reading
 from abplatform.store.totals.ledger import refresh as tracer
 from abplatform.store.totals.ledger.refresh import refresh_ledger
@@ -180,3 +180,12 @@ def test_a_day_with_nothing_but_a_saving_is_found_again(lab):
     refresh_ledger(lab.database)
     lab.send(step(25, 5000, 0))
     assert credits_of(period_ledger(lab.database).total, "saving") == pytest.approx(1000 * WRITE)
+
+
+def test_one_session_is_read_call_by_call(lab):
+    lab.send(
+        step(25, 7000, 5000), step(1, 5000, 0), step(2, 900, 0, session="other"), step(2, 900, 0, "other")
+    )
+    with lab.database.read() as connection:
+        _, calls = session_ledger(connection, "u", "s")
+    assert (calls.context.tolist(), calls.kept.tolist()) == ([5000, 7000], [0, 5000])
