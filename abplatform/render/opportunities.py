@@ -26,7 +26,7 @@ def size(found: Opportunity) -> str:
 
 def outlook(found: Opportunity) -> str:
     if found.days_to_confirm:
-        return f"a test of all of it needs about {counted(found.days_to_confirm, 'day')}"
+        return f"a test could confirm that much in about {counted(found.days_to_confirm, 'day')}"
     return "the length of a test is unknown" if found.can_confirm is None else "a test is unlikely to show it"
 
 

@@ -21,10 +21,10 @@ def confirmation(planner: Planner, ceiling: float, reports_savings: bool) -> Con
     """A real change saves less than its ceiling, so the experiment is planned for half of it."""
     designs, half = planner.designs(_as_printed(ceiling)), _as_printed(ceiling / 2)
     if (design := design_in_time(designs)) and design.days:
-        slower = design_in_time(planner.designs(half))
-        needs = (
-            f"about {counted(slower.days, 'day')}" if slower and slower.days else f"over {LONGEST_PLAN} days"
-        )
+        needs = f"over {LONGEST_PLAN} days"
+        if (other := design_in_time(planner.designs(half))) and other.days:
+            needs = f"about {counted(other.days, 'day')}"
+            needs += f" with {name_of(other)}" * (name_of(other) != name_of(design))
         words = (
             f"A test would confirm all of it in about {counted(design.days, 'day')}, with {name_of(design)}. "
             f"The command plans for half of it, which needs {needs}."

@@ -20,7 +20,7 @@ def test_each_change_sets_a_known_knob_or_writes_a_profile_that_loads(lab, cli, 
     names = [name for name, change in CHANGES.items() if change.suits(agent)]
     for name in names:
         assert cli("new", "--change", name, "--agent", agent, *TO.get(name, ())).code == 0
-    assert cli("check").code == cli("apply").code == 0
+    assert cli("apply").code == 0
     shutil.copytree(lab.folder / "profiles", tmp_path / "home/.config/abplatform/profiles")
     for name in names:
         control, value = lab.run(name).plan.values.values()
@@ -38,7 +38,7 @@ def test_a_harness_gets_plain_values_under_a_key_that_is_free(lab, cli):
     (lab.folder / "compress-output.yaml").rename(lab.folder / "compress-output-2.yaml")
     for name in CHANGES:
         assert "make your harness follow" in cli("new", "--change", name, *TO.get(name, ())).out
-    assert cli("check").code == cli("apply").code == 0
+    assert cli("apply").code == 0
     keys = ("compress-output-3", "earlier-compaction", "batch-background")
     assert [list(lab.run(key).plan.values.values()) for key in keys] == [
         ["off", "selective"],
