@@ -36,8 +36,9 @@ def bare_rollups(dialect: str) -> Select[Any]:
     same = and_(sheet.user == row.user, sheet.day == row.day, sheet.session == row.session)
     labels = row.client, row.surface, row.model, literal_column("''", Text), row.grain
     counts = (func.coalesce(each, 0.0) for each in (row.credits, row.usage_rows, row.unpriced_rows))
+    columns = [row.user, row.day, row.session, row.part, *labels, row.first_at, row.last_at, *counts]
     return (
-        select(row.user, row.day, row.session, row.part, *labels, row.first_at, row.last_at, *counts)
+        select(*columns)
         .join_from(span, rollups, days_of_the_unit(dialect, False, span, rollups, "since", "until"))
         .where(row.with_input.is_(None), row.usage_rows > 0, ~select(sheet.day).where(same).exists())
     )
