@@ -70,13 +70,20 @@ def server(lab):
         yield running
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
+@pytest.fixture(scope="module")
+def chromium():
+    """For one module and no longer: while Playwright runs, no other test can call `asyncio.run`."""
+    if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 1280, "height": 720})
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    with chromium.new_context(viewport={"width": 1280, "height": 720}) as context:
+        yield context.new_page()

@@ -1,12 +1,9 @@
 import csv
 import io
 
-import pytest
-from fastapi.testclient import TestClient
-from support import call, event, exposure, instant, node_modules, on_both_databases, wait_for
+from dashboard import faults_of, fill
+from support import call, event, exposure, instant, on_both_databases, wait_for
 
-from abplatform.server.app import create_app
-from abplatform.server.services import Services
 from abplatform.store.runs.stops import stop_by_hand
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -15,55 +12,6 @@ PAGES = [
     *("/usage", "/planner?effect=10", "/alerts", "/history", "/status?user=u", "/spend"),
     "/experiments/nope",
 ]
-
-
-def fill(lab, variant="new", **keys):
-    lab.define(variants=f"[control, '{variant}']", min_days=3, **keys)
-    for arm, cost in (("control", 1000), (variant, 800)):
-        lab.enrol(
-            arm,
-            80,
-            lambda user, n, cost=cost: [
-                sent
-                for hours in (1, 25, 49)
-                for sent in (
-                    call(
-                        user,
-                        hours,
-                        credits=cost + 100 * (n % 3),
-                        session=f"s{hours}",
-                        surface=("cli", "app")[n % 2],
-                    ),
-                    event("task", user, hours, ok=True, duration_ms=1000 + n, session=f"s{hours}"),
-                )
-            ],
-        )
-
-
-@pytest.fixture
-def browser(page, server):
-    """Signed in as an admin. Fails on any console error, dialog or request to another host."""
-    problems = []
-    page.on(
-        "console",
-        lambda message: (
-            message.type == "error"
-            and "404" not in message.text
-            and not ("inline style" in message.text and "plotly" in message.location["url"])
-            and problems.append(message.text)
-        ),
-    )
-    page.on("pageerror", problems.append)
-    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request",
-        lambda request: request.url.startswith((server.url, "file:")) or problems.append(request.url),
-    )
-    page.goto(server.link)
-    page.get_by_role("button", name="Sign in").click()
-    page.get_by_role("button", name="Sign out").wait_for()
-    yield page
-    assert problems == []
 
 
 def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
@@ -161,7 +109,6 @@ def test_markup_stays_text_in_pages_charts_and_the_report(lab, server, browser, 
 
 
 def test_axe_finds_no_serious_fault_and_no_page_overflows_a_phone(lab, server, browser):
-    axe = (node_modules() / "axe-core/axe.min.js").read_text()
     fill(lab, guardrails="{edit_failure_rate: 10%}")
     lab.define("stopped")
     lab.rejections([5])
@@ -169,23 +116,8 @@ def test_axe_finds_no_serious_fault_and_no_page_overflows_a_phone(lab, server, b
     faults = []
     for path in (*PAGES, "/sign-in"):
         browser.goto(server.url + path)
-        browser.evaluate(axe)
-        for scheme, width in (("light", 1280), ("dark", 390)):
-            browser.emulate_media(color_scheme=scheme)
-            browser.set_viewport_size({"width": width, "height": 720})
-            found = browser.evaluate("axe.run({preload: false})")["violations"]
-            faults += [
-                (path, scheme, v["id"], v["nodes"][0]["html"][:120])
-                for v in found
-                if v["impact"] in ("serious", "critical")
-            ]
-            wait_for(lambda: browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), 5)
+        faults += faults_of(browser)
     assert faults == []
-
-
-@pytest.fixture
-def http(lab):
-    return TestClient(create_app(Services(lab.database)), follow_redirects=False)
 
 
 @on_both_databases
