@@ -28,6 +28,7 @@ def names_of(group):
 
 def test_every_command_is_measured():
     entries = [*commands.ON_THE_DATA, *commands.COPYING, *commands.ON_NO_DATA, *commands.ON_A_LAPTOP]
+    entries += commands.IN_PRACTICE
     measured = {" ".join(entry.split()[:words]) for entry in entries for words in (1, 2)}
     assert {"import", "keys create"} <= (offered := set(names_of(typer.main.get_command(app))))
     assert offered - measured == set()

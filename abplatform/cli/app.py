@@ -10,6 +10,7 @@ from abplatform.cli import (
     keys,
     offline,
     planning,
+    practice,
     serving,
     shrink,
     upkeep,
@@ -25,6 +26,8 @@ app = typer.Typer(
 )
 app.command()(waste.waste)
 app.command()(serving.demo)
+app.command()(practice.tutorial)
+app.command()(practice.simulate)
 app.command()(experiments.init)
 app.command()(serving.serve)
 app.command()(experiments.apply)

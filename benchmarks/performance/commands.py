@@ -62,6 +62,7 @@ ON_NO_DATA = [
     " --candidates 2 --as-file AGENTS.md --jobs 2 -- grep -q together AGENTS.md",
     "init",
 ]
+IN_PRACTICE = ["tutorial {scratch}/practice", "simulate --days 7"]
 ON_A_LAPTOP = [
     "run -- claude",
     "sync",
@@ -145,6 +146,9 @@ def on_no_data(stage: Stage) -> Iterator[Row]:
             for entry in ON_NO_DATA:
                 yield _timed(empty, entry, space.environment(), python=sys.executable, **places)
             writer.shutdown()
+        make, fill = IN_PRACTICE
+        yield _timed(empty, make, {"HOME": scratch}, scratch=scratch)
+        yield _timed(empty, fill, {"ABPLATFORM_DATABASE_URL": f"sqlite:///{scratch}/practice/abplatform.db"})
         with empty.serving() as server:
             laptop = {"HOME": scratch, "PATH": scratch, "SHELL": "/bin/sh"}
             laptop |= {"ABPLATFORM_URL": server.url, "ABPLATFORM_KEY": space.key("client")}

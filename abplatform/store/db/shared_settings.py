@@ -27,6 +27,7 @@ Name = Literal[
     "heartbeat",  # when the monitor last finished a pass
     "pseudonymous_seeds",  # of the runs and layers in which launchers hash pseudonyms, as JSON
     "simulated",  # set where the data comes from the simulator
+    "simulated_days",  # how many the team of a practice folder has worked
 ]
 _VALUE = select(settings.c.value).where(settings.c.name == bindparam("name"))
 

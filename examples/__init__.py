@@ -1,0 +1,1 @@
+"""The examples, which `abplatform tutorial` writes out."""
