@@ -149,9 +149,8 @@ def results(
         analysed = analyse(database, found, now=clock.now(), by=by or (), trigger=trigger, days=days)
     if html:
         from abplatform.render.downloads import report
-        from abplatform.render.view import View
 
-        html.write_text(report(View(analysed, happened), now=clock.now()), encoding="utf-8")
+        html.write_text(report(analysed, happened, now=clock.now()), encoding="utf-8")
     if as_json:
         print(json.dumps(analysed.model_dump(mode="json"), indent=2))
     else:

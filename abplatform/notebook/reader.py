@@ -28,7 +28,8 @@ from abplatform.notebook import frames
 from abplatform.notebook.frame_table import as_table, with_keywords
 from abplatform.notebook.model import fit
 from abplatform.notebook.waste import NotebookWaste
-from abplatform.render import figures
+from abplatform.render.charts import of_results
+from abplatform.render.charts.interactive import as_figure
 from abplatform.render.side_by_side import side_by_side
 from abplatform.render.templates import fragment
 from abplatform.store.db import shared_settings
@@ -60,10 +61,10 @@ class NotebookResults(Results):
 
     def effect_figure(self, variant: str | None = None) -> go.Figure | None:
         """None until there is an estimate."""
-        return figures.effect_over_time(self, _variant(variant, self.treatments))
+        return as_figure(of_results.effect_over_time(self, _variant(variant, self.treatments)))
 
     def why_figure(self, variant: str | None = None) -> go.Figure | None:
-        return figures.why_cost_moved(self, _variant(variant, self.treatments))
+        return as_figure(of_results.why_cost_moved(self, _variant(variant, self.treatments)))
 
 
 def _variant(name: str | None, treatments: Collection[str]) -> str:

@@ -5,16 +5,14 @@ import io
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
-from plotly.offline import get_plotlyjs
-
 from abplatform import clock
 from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.render import estimates
 from abplatform.render.templates import fragment
-from abplatform.render.view import View
 from abplatform.store.queries.sessions import DearSession
+from abplatform.store.runs.history import Entry
 
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -84,21 +82,14 @@ def session_row(session: DearSession) -> dict[str, object]:
     return session._asdict() | times
 
 
-def report(view: View, *, now: int) -> str:
-    scripts = [get_plotlyjs(), _static("charts.js")]
-    return fragment(
-        "report.html",
-        results=view.results,
-        charts=view.charts,
-        style=_static("style.css"),
-        scripts=scripts,
-        now=now,
-    )
+def report(results: Results, history: Sequence[Entry] = (), *, now: int) -> str:
+    return _standalone("report.html", results=results, history=history, now=now)
 
 
 def paired_report(results: PairedResults, title: str) -> str:
-    return fragment("paired_report.html", results=results, name=title, style=_static("style.css"), scripts=[])
+    return _standalone("paired_report.html", results=results, name=title)
 
 
-def _static(name: str) -> str:
-    return (files("abplatform.dashboards") / "static" / name).read_text(encoding="utf-8")
+def _standalone(template: str, **values: object) -> str:
+    style = (files("abplatform.dashboards") / "static" / "style.css").read_text(encoding="utf-8")
+    return fragment(template, style=style, **values)

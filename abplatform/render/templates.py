@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from abplatform import clock
 from abplatform.analysis import wording
 from abplatform.render import estimates, overview, paired, scorecard, sections
+from abplatform.render.charts import interactive, of_results, svg
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(
@@ -29,8 +30,10 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.filters["with_code"] = _with_code
+_environment.filters |= {"as_plotly": interactive.as_json, "as_svg": svg.drawing}
 _environment.globals |= {
     "ZoneInfo": ZoneInfo,
+    "charts": of_results,
     "clock": clock,
     "estimates": estimates,
     "overview": overview,

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from abplatform.analysis.results import Results
 from abplatform.config.date_range import DateRange
 from abplatform.config.run import Run
-from abplatform.render.view import View
 from abplatform.server.processes.analyst import Analyst
 from abplatform.server.processes.analyst_api import AnalystClient
 from abplatform.server.processes.counters import Counters, Tally
@@ -20,7 +20,6 @@ from abplatform.server.state.group_commit import GroupCommit
 from abplatform.server.state.result_reader import ResultReader
 from abplatform.server.state.stream_limit import StreamLimit
 from abplatform.store.db.database import Database
-from abplatform.store.runs import history
 from abplatform.store.runs.definitions import find_run
 
 FLUSH_SECONDS = 2
@@ -44,17 +43,15 @@ class Services:
         self.group_commit = GroupCommit(self.database)
         self.results = ResultReader(self.database, analyst or Analyst(self.database))
 
-    def current_view(
+    def current_results(
         self, key: str, number: int | None, by: Sequence[str] = (), since: str = "", until: str = ""
-    ) -> View:
-        with self.database.read() as connection:
-            entries = history.entries(connection, run := find_run(connection, key, number))
+    ) -> Results:
+        run = self.run(key, number)
         days = DateRange.of(since, until, run.zone)
         flush = self._flusher.submit(self.exposures.flush)
         wait([flush], FLUSH_SECONDS)  # no longer: results stay readable while nothing can be written
         flush.cancel()
-        question = AnalysisOf(key=key, run=run.number, by=tuple(by), days=days, with_charts=False)
-        return View(self.results.current(question).results, entries)
+        return self.results.current(AnalysisOf(key=key, run=run.number, by=tuple(by), days=days))
 
     def run(self, key: str, number: int | None) -> Run:
         with self.database.read() as connection:

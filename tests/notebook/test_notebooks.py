@@ -55,7 +55,7 @@ def test_jupyter_shows_results_as_html_and_figures_have_their_numbers(filled):
     html = DisplayFormatter().format(results)[0]["text/html"]
     assert ("&lt;i&gt;new" in html, "<i>" in html, "Why cost moved" in html) == (True, False, True)
     assert results.effect_figure().data[2].y == pytest.approx([-2 / 11])
-    assert results.why_figure().data[0].y == pytest.approx([0, 0, -2 / 11, -2 / 11])
+    assert results.why_figure().data[0].x == pytest.approx([0, 0, -2 / 11, -2 / 11])
     assert store.side_by_side("credits_per_task").data[0].y == ("test<br>&lt;i&gt;new",)
 
 

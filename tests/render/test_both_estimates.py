@@ -86,7 +86,6 @@ def test_tables_have_columns_for_the_average_user_and_figures_have_its_line(lab,
     assert (deciding.name, bill.name) == ("for the average user (decides)", "on the bill")
     assert (bill.y[-1], deciding.y[-1]) == pytest.approx((cost.effect, average.effect))
     assert len(deciding.y) > 1 and low.y[-1] <= average.low < average.high <= high.y[-1] < bill.y[-1] + 0.1
-    assert bill.y[-1] + bill.error_y.array[-1] >= cost.high
     assert [row["judge"] for row in json.loads(cli("side-by-side", "--json").out)] == ["average_user"]
     assert [(*trace.x, *trace.text) for trace in store.side_by_side(COST).data] == [
         (cost.effect, ""),

@@ -34,8 +34,8 @@ def test_a_price_change_is_marked_on_the_chart_and_explained(lab, cli, url, http
     both(lab, control=use, variant=use)
     results = abplatform.open(url).results("test")
     assert results.variants["new"].metrics["credits_per_user_day"].value == pytest.approx(3)  # as billed
-    marks = results.effect_figure().layout.annotations
-    assert {mark.text: mark.x for mark in marks}["price change"] == "2025-09-03"
+    marks = results.effect_figure().layout.shapes
+    assert {mark.name: str(mark.x0) for mark in marks}["price change"] == "2025-09-03"
     said = "Prices changed on 2025-09-03 (own): changes and dollars use the latest prices, while values match"
     assert said in cli("results", "test").out and said in http.get("/experiments/test").text
 

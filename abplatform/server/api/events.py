@@ -50,5 +50,5 @@ def get_results(
     since: str = "",
     until: str = "",
 ) -> Response:
-    results = services.current_view(key, run, by or (), since, until).results
+    results = services.current_results(key, run, by or (), since, until)
     return Response(results.model_dump_json(), media_type="application/json")

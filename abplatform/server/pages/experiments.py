@@ -38,7 +38,7 @@ def experiment_page(
     [view] = services.results.latest(
         [AnalysisOf(key=key, run=found.number, by=(by,) if by else (), days=days)]
     )
-    results = view.value.results
+    results = view.value
     if variant and variant not in results.treatments:
         raise NotFoundError(unknown("variant", variant, results.treatments))
     with services.database.read() as connection:
@@ -58,10 +58,9 @@ def experiment_page(
         dimensions=dict.fromkeys(
             ("surface", "client", *found.plan.segments, *found.plan.targeting, by or "surface")
         ),
-        charts=view.value.charts[name],
         as_of=view.as_of,
         runs=numbers,
-        history=entries[::-1],
+        history=entries,
         can_stop=found.number == numbers[-1]
         and name not in found.stops
         and (results.state in ("running", "scheduled") or found.shipped == name),
@@ -73,7 +72,7 @@ def experiment_page(
 def scorecard_download(
     key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
 ) -> Response:
-    results = services.current_view(key, run, since=since, until=until).results
+    results = services.current_results(key, run, since=since, until=until)
     return download(downloads.scorecard_csv(results), downloads.file_name(results, "csv"), "text/csv")
 
 
@@ -81,10 +80,11 @@ def scorecard_download(
 def report_download(
     key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
 ) -> Response:
-    view = services.current_view(key, run, since=since, until=until)
-    return download(
-        downloads.report(view, now=clock.now()), downloads.file_name(view.results, "html"), "text/html"
-    )
+    results = services.current_results(key, run, since=since, until=until)
+    with services.database.read() as connection:
+        entries = history.entries(connection, services.run(key, results.run))
+    report = downloads.report(results, entries, now=clock.now())
+    return download(report, downloads.file_name(results, "html"), "text/html")
 
 
 @router.post("/experiments/{key}/stop")

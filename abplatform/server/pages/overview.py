@@ -22,7 +22,7 @@ def experiment_list(
         heard, file_errors = last_heard_from(connection), shared_settings.file_errors(connection)
         questions = [AnalysisOf(key=key, run=run.number) for key, run in latest_runs(connection).items()]
     analyses = services.results.latest(questions)
-    everything = [analysis.value.results for analysis in analyses]
+    everything = [analysis.value for analysis in analyses]
     rows = overview.listed(everything, show=show, words=q, now=clock.now())
     return page(
         request,

@@ -17,7 +17,6 @@ from abplatform.analysis.planning.power import Power, power
 from abplatform.analysis.results import Results
 from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
-from abplatform.render.view import Charts, View
 from abplatform.store.access import digest
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
@@ -101,22 +100,15 @@ def _moves_with_time(run: Run, now: int) -> bool:
     return run.is_enrolling(now) or bool(wait and now < (run.cutoff() or 0) + wait)
 
 
-class Analysis(NamedTuple):
-    results: Results
-    charts: Charts
-
-
-class AnalysisOf(_AboutRun[Analysis], frozen=True):
-    answer_type = TypeAdapter(Analysis)
+class AnalysisOf(_AboutRun[Results], frozen=True):
+    answer_type = TypeAdapter(Results)
     by: tuple[str, ...] = ()
     days: DateRange = EVERY_DAY
-    with_charts: bool = True
 
-    def compute(self, database: Database) -> Analysis:
+    def compute(self, database: Database) -> Results:
         with database.read() as connection:
-            entries = history.entries(connection, run := self._run(connection))
-        results = analyse(database, run, now=clock.now(), by=self.by, days=self.days)
-        return Analysis(results, View(results, entries).charts if self.with_charts else {})
+            run = self._run(connection)
+        return analyse(database, run, now=clock.now(), by=self.by, days=self.days)
 
 
 class DearestSessionsOf(_AboutRun[dict[str, list[DearSession]]], frozen=True):

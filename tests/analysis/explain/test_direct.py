@@ -12,7 +12,6 @@ from abplatform.analysis.explain.direct import ArmSavings, direct_saving, share_
 from abplatform.analysis.explain.worth import DAYS_PER_MONTH
 from abplatform.render.downloads import report, scorecard_csv
 from abplatform.render.terminal import results_report
-from abplatform.render.view import View
 from abplatform.stats.ratio import Estimate
 
 SECOND = 1 / 3600
@@ -117,7 +116,7 @@ def test_the_verdict_says_why_a_saving_is_lost_and_every_view_shows_it(lab):
     results, console = lab.results(), Console(file=io.StringIO(), width=500)
     for part in results_report(results, all_metrics=False):
         console.print(part)
-    for text in (console.file.getvalue(), report(View(results, []), now=0)):
+    for text in (console.file.getvalue(), report(results, now=0)):
         assert direct.summary in text and "Why cost moved, by cause" in text
     rows = csv.DictReader(io.StringIO(scorecard_csv(results)))
     assert [float(row["direct_share"]) for row in rows if row["direct_share"]] == [direct.share]

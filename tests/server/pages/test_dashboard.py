@@ -103,8 +103,8 @@ def test_markup_stays_text_in_pages_charts_and_the_report(lab, server, browser, 
     report.value.save_as(tmp_path / "report.html")
     for url in (browser.url, (tmp_path / "report.html").as_uri()):
         browser.goto(url)
-        assert browser.locator(".chart .ytitle").first.text_content() == MARKUP
-        assert MARKUP in browser.locator(".chart .legendtext").all_text_contents()
+        browser.get_by_role("img", name="The effect over time").get_by_text(MARKUP).wait_for()
+        browser.locator(".legendtext, .drawing span", has_text=MARKUP).first.wait_for(state="attached")
         stays_text()
 
 

@@ -19,7 +19,7 @@ from abplatform.server.state.result_reader import ResultReader
 from abplatform.store.runs import stored_results
 from abplatform.store.upkeep.deletion import forget
 
-QUESTION = AnalysisOf(key="test", run=1, with_charts=False)
+QUESTION = AnalysisOf(key="test", run=1)
 SESSIONS = DearestSessionsOf(key="test", run=1, count=3)
 
 
@@ -47,7 +47,7 @@ def slow(monkeypatch):
 
 
 def shown(lab, analyst):
-    return ResultReader(lab.database, analyst).latest([QUESTION])[0].value.results
+    return ResultReader(lab.database, analyst).latest([QUESTION])[0].value
 
 
 def documents(lab):
@@ -64,7 +64,7 @@ def test_a_slow_page_lags_behind_events_until_it_is_refreshed_and_the_api_never_
     assert shown(lab, Frozen()).variants["new"].units == 61  # as on any server that shares the database
     for credits in (2, 3):
         lab.send(call("late", credits=credits))
-        assert ResultReader(lab.database, analyst).current(QUESTION).results == lab.results()
+        assert ResultReader(lab.database, analyst).current(QUESTION) == lab.results()
         analyst.save()
 
 
