@@ -48,6 +48,7 @@ def list_keys(
     shown = [key for key in keys if key.is_bound == (bound or user is not None)]
     for key in shown:
         note = f"\tsign-in link, until {clock.describe(key.expires_at)}" if key.expires_at else ""
+        note += f"\t{key.given_name}" if key.given_name else ""
         note += f"\t{key.user or '(forgotten)'}" if key.is_bound else ""
         print(f"{key.name}\t{key.role}\t{clock.describe(key.created_at)}{note}")
     if not bound and (others := len(keys) - len(shown)):

@@ -35,7 +35,7 @@ def serve(
 
         def announce() -> None:
             print(f"Serving on {address}", flush=True)
-            if link := link_for_first_start(database, now=clock.now()):
+            if link := link_for_first_start(database, person=context.actor(), now=clock.now()):
                 print(f"Sign in with this link, which works once: {link.url(address)}", flush=True)
             else:
                 print("To sign in, run: abplatform keys link --role admin", flush=True)
@@ -67,7 +67,7 @@ def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
 
         def announce() -> None:
             replay.start()
-            link = create_link(database, "admin", now=clock.now()).url(address)
+            link = create_link(database, "admin", person=context.actor(), now=clock.now()).url(address)
             print(
                 f"Serving simulated data on {address}\n"
                 f"Sign in with this link, which works once: {link}\n"

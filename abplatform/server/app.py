@@ -5,17 +5,16 @@ from collections.abc import Mapping
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from abplatform.errors import InputError, NotFoundError, UnavailableError
+from abplatform.errors import InputError, NotFoundError, UnavailableError, quote
 from abplatform.server import pages
 from abplatform.server.api import client_files, events, flag_feeds, laptops, monitoring, ofrep, otlp
 from abplatform.server.api.cross_origin import CrossOrigin
-from abplatform.server.pages import sign_in
-from abplatform.server.pages.templates import page
+from abplatform.server.pages import sign_in, static_files
+from abplatform.server.pages.problems import problem_page
 from abplatform.server.services import Services
 
 _API_PATHS = ("/api/", "/v1/", "/ofrep/", "/sub/", "/client/", "/metrics")
@@ -39,9 +38,7 @@ def create_app(services: Services) -> FastAPI:
         sign_in.router,
     ):
         app.include_router(router)
-    app.mount(
-        "/static", StaticFiles(packages=[("abplatform.dashboards", "static"), ("plotly", "package_data")])
-    )
+    app.mount("/static", static_files.application())
     app.exception_handler(ofrep.OfrepError)(ofrep.error_response)
 
     @app.exception_handler(HTTPException)
@@ -59,12 +56,17 @@ def create_app(services: Services) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return _problem(request, 400, f"{first['loc'][-1]}: {first['msg']}.")
+        name = quote(str(first["loc"][-1]))
+        return _problem(request, 400, f"The value of {name} cannot be used. {first['msg']}.")
 
     @app.exception_handler(UnavailableError)
     def unavailable(request: Request, error: UnavailableError) -> Response:
         logger.error("The database is not available: %s", error)
         return _problem(request, 503, "The database is not available. Try again.", {"Retry-After": "5"})
+
+    @app.exception_handler(Exception)
+    def fault(request: Request, _: Exception) -> Response:
+        return _problem(request, 500, "This is a fault in abplatform. The server's log has the details.")
 
     return app
 
@@ -76,8 +78,4 @@ def _problem(
         return otlp.error_response(request, status, message, headers)
     if request.url.path.startswith(_API_PATHS):
         return JSONResponse({"error": message}, status, headers)
-    if status == 401:
-        if request.headers.get("sec-fetch-mode") == "navigate":
-            return RedirectResponse("/sign-in", 303)
-        return page(request, "sign_in.html", status)
-    return page(request, "problem.html", status, message=message)
+    return problem_page(request, status, message)

@@ -37,6 +37,10 @@ async def find_key(services: Services, secret: str) -> access.Key | None:
     return key._replace(user=access.user_in(secret)) if key and key.is_bound else key
 
 
+def _a_key(*roles: access.Role) -> str:
+    return f"{'an' if roles[0] == 'admin' else 'a'} {' or '.join(roles)} key"
+
+
 class Requires:
     def __init__(self, *roles: access.Role, or_cookie: bool = False) -> None:
         self._roles, self._or_cookie = roles, or_cookie
@@ -53,7 +57,7 @@ class Requires:
             await require_own_form(request)
         request.state.key = key
         if key.role not in self._roles:
-            raise HTTPException(403, f"This needs a {' or '.join(self._roles)} key, not a {key.role} key.")
+            raise HTTPException(403, f"This needs {_a_key(*self._roles)}, not {_a_key(key.role)}.")
         return key
 
     async def _signed_in(self, request: Request, services: Services) -> access.Key | None:

@@ -1,6 +1,7 @@
 """Keys, sign-in links and browser sessions. Only a hash of each secret is stored."""
 
 import hashlib
+import re
 import secrets
 from typing import Literal, NamedTuple
 
@@ -28,6 +29,16 @@ class Key(NamedTuple):
     digest: str = ""
     is_bound: bool = False
     user: str | None = None  # of a bound key. Once they are forgotten, only the key's secret says who
+    given_name: str | None = None  # of a link: what its holder typed when they signed in
+
+    @property
+    def person(self) -> str:
+        """Whom pages, the history and alerts name."""
+        return self.given_name or self.name
+
+    @property
+    def is_unnamed_link(self) -> bool:
+        return bool(self.expires_at and re.fullmatch("link-[0-9a-f]{6}", self.name))
 
 
 class Link(NamedTuple):
@@ -65,7 +76,17 @@ def live_keys(connection: Connection, *conditions: ColumnElement[bool]) -> dict[
     )
     rows = connection.execute(query.order_by(c.created_at))
     return {
-        hashed: Key(name, role, created_at, key_number(hashed), expires_at, hashed, bool(parent), owner)
+        hashed: Key(
+            name,
+            role,
+            created_at,
+            key_number(hashed),
+            expires_at,
+            hashed,
+            is_bound=bool(parent),
+            user=owner if parent else None,
+            given_name=None if parent else owner,
+        )
         for hashed, name, role, created_at, expires_at, parent, owner in rows
     }
 
@@ -99,18 +120,21 @@ def create_key(database: Database, name: str, role: Role, *, now: int) -> str:
         return _add_key(connection, Key(name, role, now))
 
 
-def _add_key(connection: Connection, key: Key) -> str:
+def _cleaned(name: str, subject: str) -> str:
     try:
-        name = clean_text(key.name)
+        return clean_text(name)
     except InputError as error:
-        raise InputError(f"The key's name {error}.") from None
-    if not name:
+        raise InputError(f"{subject} {error}.") from None
+
+
+def _add_key(connection: Connection, key: Key) -> str:
+    if not (name := _cleaned(key.name, "The key's name")):
         raise InputError("The key needs a name.")
     if live_keys(connection, keys.c.name == name):
         raise InputError(f"A key named {quote(name)} exists. Revoke it, or choose another name.")
     secret = new_secret(key.role)
     row = {"name": name, "role": key.role, "created_at": key.created_at, "expires_at": key.expires_at}
-    connection.execute(insert(keys).values(digest=digest(secret), **row))
+    connection.execute(insert(keys).values(digest=digest(secret), owner=key.given_name, **row))
     shared_settings.raise_revision(connection)
     return secret
 
@@ -132,32 +156,38 @@ def revoke(connection: Connection, which: ColumnElement[bool], *, now: int) -> i
     return connection.execute(working.values(revoked_at=now)).rowcount
 
 
-def create_link(database: Database, role: Role, name: str | None = None, *, now: int) -> Link:
+def create_link(
+    database: Database, role: Role, name: str | None = None, *, person: str | None = None, now: int
+) -> Link:
     """A link has a key of its own, whose secret nobody learns, so it is listed and revoked like any key."""
-    key = Key(name or f"link-{secrets.token_hex(3)}", role, now, expires_at=now + LINK_LIFETIME)
+    key = Key(
+        name or f"link-{secrets.token_hex(3)}", role, now, expires_at=now + LINK_LIFETIME, given_name=person
+    )
     with database.write(alone=True) as connection:
         key_digest = digest(_add_key(connection, key))
         return Link(_issue(connection, "link", key_digest, now + LINK_LIFETIME), key.name)
 
 
-def link_for_first_start(database: Database, *, now: int) -> Link | None:
+def link_for_first_start(database: Database, *, person: str, now: int) -> Link | None:
     """An admin's: whoever can read the server's terminal can already make an admin key."""
     with database.write(alone=True) as connection:
         if shared_settings.read(connection, "served"):
             return None
         shared_settings.write(connection, "served", "yes")
-    return create_link(database, "admin", now=now)
+    return create_link(database, "admin", person=person, now=now)
 
 
-def sign_in_with_link(database: Database, token: str, *, now: int) -> str | None:
+def sign_in_with_link(database: Database, token: str, *, person: str, now: int) -> str | None:
     """Use up a link and return a session's secret; None if the link is unknown, used, revoked or too old."""
+    person = _cleaned(person, "Your name")
     with database.write() as connection:
         link = delete(passes).filter_by(digest=digest(token), kind="link").where(passes.c.expires_at > now)
         key_digest = connection.scalar(link.returning(passes.c.key_digest))
-        if key_digest is None or live_key(connection, key_digest) is None:
+        if key_digest is None or (key := live_key(connection, key_digest)) is None:
             return None
         ends_at = now + SESSION_LIFETIME
-        connection.execute(update(keys).filter_by(digest=key_digest).values(expires_at=ends_at))
+        owner = person if person and key.is_unnamed_link else key.given_name
+        connection.execute(update(keys).filter_by(digest=key_digest).values(expires_at=ends_at, owner=owner))
         return _issue(connection, "session", key_digest, ends_at)
 
 

@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from abplatform.render.templates import fragment
 from abplatform.server.auth import csrf_token
+from abplatform.server.pages import static_files
 
 # Plotly adds two style elements: an empty one that it fills through the DOM, and one for maps.
 # We draw no maps, so if a release changes that one, the browser only notes that it was refused.
@@ -29,6 +30,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     flag_cache, key = request.app.state.services.flag_cache, getattr(request.state, "key", None)
     usual = {"key_holder": key, "simulated": bool(key) and flag_cache.simulated, "zone": flag_cache.zone}
     usual |= {"path": request.url.path, "csrf": csrf_token(request), "unchecked": flag_cache.unchecked()}
+    usual |= {"static": static_files.address}
     return HTMLResponse(fragment(template, **usual | values), status, _HEADERS)
 
 

@@ -18,7 +18,7 @@ keys = Table(
     Column("revoked_at", BigInteger),
     Column("expires_at", BigInteger),  # only the key behind a sign-in link has one
     Column("minted_by", Label),  # the digest of the key that was traded for a bound one
-    Column("owner", Label),  # for admins to read, until the user is forgotten
+    Column("owner", Label),  # a bound key's user, until they are forgotten; or who used a link
     Column("allowed_until", BigInteger),  # its user may claim one more key before then
 )
 
