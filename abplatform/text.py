@@ -47,6 +47,10 @@ def clean_text(value: object) -> str:
     return text.strip()
 
 
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def pseudonym(text: str) -> str:
     return "anon-" + sha256(text.strip().lower().encode(errors="replace")).hexdigest()[:20]
 

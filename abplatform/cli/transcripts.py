@@ -13,7 +13,7 @@ from abplatform.errors import InputError, quote
 from abplatform.store.events.repricing import note_prices_if_empty
 from abplatform.store.imports.transcripts import ImportedTranscripts, import_transcripts
 from abplatform.telemetry.tables.layout import ImportOptions
-from abplatform.text import safe_id
+from abplatform.text import counted, safe_id
 
 MAX_NAMED_FILES = 5
 
@@ -82,6 +82,6 @@ def _account(imported: ImportedTranscripts, user: str, others: list[Path]) -> It
         yield f"Files that are not transcripts, and were not read: {len(others):,}."
         yield from (f"  {path}" for path in others[:MAX_NAMED_FILES])
     if imported.forgotten_events:
-        yield f"Left out {imported.forgotten_events:,} events from before their user was forgotten."
+        yield f"Left out {counted(imported.forgotten_events, 'event')} from before the user was forgotten."
     if imported.replaced_events:
-        yield f"Replaced {imported.replaced_events:,} events of earlier imports."
+        yield f"Replaced {counted(imported.replaced_events, 'event')} of earlier imports."

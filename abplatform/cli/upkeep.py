@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from abplatform.cli import context
+from abplatform.text import counted
 
 
 def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
@@ -14,7 +15,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     from abplatform.store.upkeep.backups import back_up
 
     with context.database(must_exist=True) as database:
-        print(f"Backed up {back_up(database, file):,} events of {database} to {file}.")
+        print(f"Backed up {counted(back_up(database, file), 'event')} of {database} to {file}.")
 
 
 def restore(file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]) -> None:
@@ -22,7 +23,7 @@ def restore(file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]) 
     from abplatform.store.upkeep import backups
 
     with context.database() as database:
-        print(f"Restored {backups.restore(database, file):,} events to {database}.")
+        print(f"Restored {counted(backups.restore(database, file), 'event')} to {database}.")
 
 
 def forget(user: Annotated[str, typer.Argument(help="The user's id.")]) -> None:
@@ -34,9 +35,8 @@ def forget(user: Annotated[str, typer.Argument(help="The user's id.")]) -> None:
         counts = deletion.forget(database, user)
         with database.read() as connection:
             has_keys = bool(keys_of(connection, user))
-    print(
-        f"Deleted {counts['events']:,} events and {counts['exposures']:,} exposures. Backups still hold them."
-    )
+    events, exposures = counted(counts["events"], "event"), counted(counts["exposures"], "exposure")
+    print(f"Deleted {events} and {exposures}. Backups still hold them.")
     if has_keys:
         command = shlex.join(["abplatform", "keys", "revoke", "--user", user])
         print(f"Their laptop can still send new usage. To end that, run: {command}")

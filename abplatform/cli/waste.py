@@ -12,6 +12,7 @@ import typer
 from abplatform import clock
 from abplatform.cli import context, options
 from abplatform.errors import InputError
+from abplatform.text import counted
 
 if TYPE_CHECKING:
     from abplatform.agents.transcripts.files import Transcript
@@ -138,7 +139,7 @@ def _of_table(
     unused = [f"Columns that were not used: {', '.join(reading.unused_columns)}."] * bool(
         reading.unused_columns
     )
-    return report, [f"Read {reading.rows:,} rows of {path}{skipped}. {PRIVATE}", *unused]
+    return report, [f"Read {counted(reading.rows, 'row')} of {path}{skipped}. {PRIVATE}", *unused]
 
 
 def _of_transcripts(

@@ -15,7 +15,7 @@ from abplatform.telemetry.tables.formats import open_table
 from abplatform.telemetry.tables.layout import ImportOptions, lay_out_named, plain
 from abplatform.telemetry.tables.reading import BAD_ROWS_NAMED, Reading
 from abplatform.telemetry.tables.sources import FileError, Table
-from abplatform.text import clean_text
+from abplatform.text import clean_text, counted
 
 MAX_RUNS = 500_000
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def read_runs(table: Table, options: ImportOptions) -> Runs:
     reading = Reading(table, layout)
     read = reading.read_rows(table.rows(), trial, give_up_after=BAD_ROWS_NAMED)
     if len(trials := [each for _, each in islice(read, MAX_RUNS + 1)]) > MAX_RUNS:
-        raise FileError(f"{table.path}: has more than {MAX_RUNS:,} runs.")
+        raise FileError(f"{table.path}: has more than {counted(MAX_RUNS, 'run')}.")
     if reading.bad_rows:
         raise InputError(reading.fault_report())
     reading.refuse_if_empty()
@@ -110,7 +110,7 @@ def read_runs(table: Table, options: ImportOptions) -> Runs:
         for field, column in reading.columns.items()
     )
     skipped = f", and left out {reading.filtered_rows:,} by --where" * bool(reading.filtered_rows)
-    return Runs(trials, [f"Read {len(trials):,} runs of {table.name}{skipped}.", *columns])
+    return Runs(trials, [f"Read {counted(len(trials), 'run')} of {table.name}{skipped}.", *columns])
 
 
 def _refuse_near_twins(path: Path, field: str, labels: Iterator[str]) -> None:

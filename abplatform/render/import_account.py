@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from abplatform.errors import quote
 from abplatform.store.imports.importer import Imported
 from abplatform.telemetry.tables.layout import DERIVED_SUFFIX
+from abplatform.text import counted
 
 HALF_A_HUNDREDTH = 0.005
 
@@ -13,7 +14,7 @@ def account(imported: Imported) -> Iterator[str]:
     reading, counts = imported.reading, imported.counts
     layout, export = reading.layout, reading.export
     known_as = f", as {export.name}" if export.name else ""
-    yield f"Read {reading.rows:,} rows of {reading.table.name}{known_as}."
+    yield f"Read {counted(reading.rows, 'row')} of {reading.table.name}{known_as}."
     notes = {"time": f" (in {'UTC' if export.times_are_utc else imported.time_zone} unless it has an offset)"}
     if layout.cost_unit != "credits":
         notes["credits"] = f" ({layout.cost_unit}, at {layout.credits_per_unit:g} credits each)"
@@ -25,22 +26,23 @@ def account(imported: Imported) -> Iterator[str]:
     if reading.unused_columns:
         yield f"  not read: {', '.join(map(quote, reading.unused_columns))}"
     if reading.bad_rows:
-        yield f"Skipped {reading.bad_rows:,} bad rows."
+        yield f"Skipped {counted(reading.bad_rows, 'bad row')}."
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in reading.types.items()) or "none"
     cost = f", reporting {reading.reported_credits:,.2f} credits" if "credits" in layout.fields else ""
     known = imported.events - counts.new_events
     yield f"Events: {kinds}{cost}. New: {counts.new_events:,}. Already stored: {known:,}."
     if imported.forgotten_events:
-        yield f"Left out {imported.forgotten_events:,} events from before their users were forgotten."
+        yield f"Left out {counted(imported.forgotten_events, 'event')} from before a user was forgotten."
     if reading.daily_events:
-        yield f"{reading.daily_events:,} are daily totals, which leave hours, sessions and calls unknown."
+        daily = counted(reading.daily_events, "is a daily total", "are daily totals")
+        yield f"{daily}, so hours, sessions and calls are unknown."
     if counts.replaced_events:
-        yield f"Replaced {counts.replaced_events:,} events of earlier imports."
+        yield f"Replaced {counted(counts.replaced_events, 'event')} of earlier imports."
     if imported.alike_users:
         yield f"{' and '.join(map(quote, imported.alike_users))} look alike, but count as two users."
     if imported.kept_events:
         yield (
-            f"Kept {imported.kept_events:,} events of the earlier import, because other files hold them too. "
+            f"Kept {counted(imported.kept_events, 'event')} of the earlier import that other files hold. "
             "If those files were also read wrongly, import them with --replace."
         )
     if counts.exposed_units:
@@ -53,7 +55,7 @@ def account(imported: Imported) -> Iterator[str]:
 def _reconciliation(imported: Imported) -> Iterator[str]:
     reading, counts, tally = imported.reading, imported.counts, imported.reading.tally
     causes = [
-        (tally.credits_by_cause[cause], f"in {rows:,} row{'s' * (rows != 1)} {cause}")
+        (tally.credits_by_cause[cause], f"in {counted(rows, 'row')} {cause}")
         for cause, rows in tally.rows_by_cause.items()
     ]
     if "credits" in reading.layout.fields:

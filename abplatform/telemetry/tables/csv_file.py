@@ -22,6 +22,7 @@ from abplatform.telemetry.tables.sources import (
     header_rank,
 )
 from abplatform.telemetry.tables.text_file import Block, Text, TextFile, lines_of, stripped
+from abplatform.text import counted
 
 SEPARATORS = ",;\t|"
 
@@ -69,7 +70,9 @@ def _rows(file: TextFile, block: Block, separator: str, width: int) -> Iterator[
             if any(cells := [cell.strip() for cell in next(reader)]):
                 fits = len(cells) >= width and not any(cells[width:])
                 yield Row(
-                    number, cells, None if fits else f"has {len(cells)} cells where the header has {width}"
+                    number,
+                    cells,
+                    None if fits else f"has {counted(len(cells), 'cell')} where the header has {width}",
                 )
     except csv.Error as error:
         raise FileError(f"{file.path}:{number}: not valid CSV ({error}). Look for a stray quote.") from None

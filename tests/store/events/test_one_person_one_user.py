@@ -104,8 +104,8 @@ def test_an_import_a_look_up_an_exclusion_and_forget_find_the_person(lab, url, h
     lab.define(exclude="{users: [ben@corp.example]}")
     assert (lab.units()["new"], lab.value("credits_per_user_day")) == (1, 12)
 
-    assert "Deleted 2 events and 1 exposures" in cli("forget", "ben@corp.example").out
-    assert "Deleted 3 events and 1 exposures" in cli("forget", "ana@corp.example").out
+    assert "Deleted 2 events and 1 exposure." in cli("forget", "ben@corp.example").out
+    assert "Deleted 3 events and 1 exposure." in cli("forget", "ana@corp.example").out
     assert rows(lab, "SELECT * FROM user_aliases") == []
     spend_by_otlp(http, "ben@corp.example", clock.to_datetime(clock.now() + clock.SECOND).isoformat())
     assert stored_users(lab) == {pseudonym("ben@corp.example")}

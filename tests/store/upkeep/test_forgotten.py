@@ -74,7 +74,7 @@ def test_an_import_leaves_their_old_rows_out_and_says_so(lab, cli):
         path.write_text("user,time,credits,variant\n" + "".join(f"{u},{t},1,new\n" for u, t in rows))
         return cli("import", path, "--experiment", "test").out
 
-    assert "Left out 2 events from before their users were forgotten." in imported()
+    assert "Left out 2 events from before a user was forgotten." in imported()
     assert ([row.user for row in lab.events()], lab.units()["new"]) == (["bob"], 1)
     assert b"annabel" not in lab.stored_bytes().lower()
     rows[2] = (ANN, now())

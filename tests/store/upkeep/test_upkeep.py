@@ -138,7 +138,7 @@ def test_rows_that_are_still_in_the_log_are_never_left_behind(lab, cli, monkeypa
         monkeypatch.setenv("ABPLATFORM_DATABASE_URL", "sqlite:///new.db")
         assert "latest rows are in abplatform.db-wal" in cli("restore", "abplatform.db").err
     shutil.copy(lab.root / "abplatform.db", lab.root / "copy.db")
-    assert "Restored 1 events" in cli("restore", "copy.db").out
+    assert "Restored 1 event to" in cli("restore", "copy.db").out
 
 
 @on_both_databases
@@ -149,7 +149,7 @@ def test_a_forgotten_user_leaves_no_trace_and_no_effect(lab, cli):
         lab.send(exposure(user, "new"), call(user, credits=500, session="s"))
         lab.rejections([exposure(user, "typo")])
     assert lab.value("credits_per_user_day") > 50
-    assert "Deleted 2 events and 1 exposures" in cli("forget", name).out
+    assert "Deleted 2 events and 1 exposure." in cli("forget", name).out
     assert lab.results().variants == before
     stored = repr(rows_of(lab.database)).encode() + lab.stored_bytes()
     assert (name.encode() in stored, pseudonym(name).encode() in stored) == (False, False)
