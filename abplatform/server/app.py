@@ -56,8 +56,11 @@ def create_app(services: Services) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        name = quote(str(first["loc"][-1]))
-        return _problem(request, 400, f"The value of {name} cannot be used. {first['msg']}.")
+        subject = f"The value of {quote(str(first['loc'][-1]))}"
+        # Pydantic says, for example, "Input should be a valid integer, unable to parse string as an integer".
+        _, should, rule = first["msg"].partition(", unable to")[0].partition(" should ")
+        fault = should + rule if should else f" cannot be used: {first['msg'].lower()}"
+        return _problem(request, 400, f"{subject}{fault}.")
 
     @app.exception_handler(UnavailableError)
     def unavailable(request: Request, error: UnavailableError) -> Response:
@@ -65,7 +68,7 @@ def create_app(services: Services) -> FastAPI:
         return _problem(request, 503, "The database is not available. Try again.", {"Retry-After": "5"})
 
     @app.exception_handler(Exception)
-    def fault(request: Request, _: Exception) -> Response:
+    def unexpected(request: Request, _: Exception) -> Response:
         return _problem(request, 500, "This is a fault in abplatform. The server's log has the details.")
 
     return app

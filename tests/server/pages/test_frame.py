@@ -11,7 +11,7 @@ def test_each_problem_has_a_plain_page_that_leads_somewhere(lab, http, monkeypat
     missing = http.get("/nowhere")
     assert (missing.status_code, "There is no page at this address." in missing.text) == (404, True)
     bad_filter = http.get("/experiments/test?run=last", headers=viewer).text
-    assert "The value of &#34;run&#34; cannot be used." in bad_filter
+    assert "The value of &#34;run&#34; should be a valid integer." in bad_filter
     assert '<a href="/experiments/test">This page without its filters' in bad_filter
     forbidden = http.post("/experiments/test/stop", headers=viewer).text
     assert "This needs an admin key, not a viewer key." in forbidden
