@@ -23,6 +23,7 @@ def test() -> None:
     """Send a test alert to every receiver that the settings name."""
     from abplatform.config.settings import load_settings
     from abplatform.monitor.delivery import Courier
+    from abplatform.store.runs.alerts import store_test
 
     with context.database() as database, ThreadPoolExecutor() as pool:
         courier = Courier(database, load_settings())
@@ -30,21 +31,30 @@ def test() -> None:
             raise InputError("No receiver is set. Set ABPLATFORM_ALERT_URLS or ABPLATFORM_WEBHOOK_URLS.")
         courier.read_site()
         failures = list(pool.map(courier.send_test, courier.receivers))
-    for receiver, failure in zip(courier.receivers, failures, strict=True):
-        print(f"{receiver.name}: {f'failed ({failure.reason})' if failure else 'delivered'}")
+        errors = {
+            receiver.name: failure.reason if failure else None
+            for receiver, failure in zip(courier.receivers, failures, strict=True)
+        }
+        for name, error in errors.items():
+            print(f"{name}: {f'failed ({error})' if error else 'delivered'}")
+        store_test(database, errors, by=context.actor(), now=clock.now())
     raise typer.Exit(1 if any(failures) else 0)
 
 
 @app.command("list")
 def list_alerts() -> None:
     """Show the latest alerts, and whether each was delivered."""
-    from abplatform.render.alerts import delivery_state
+    from abplatform.render.deliveries import sentences
     from abplatform.store.runs.alerts import recent_alerts
+    from abplatform.store.runs.delivery_reports import count_alerts
 
     with context.database() as database, database.read() as connection:
-        for alert, deliveries in reversed(recent_alerts(connection)):
+        shown = recent_alerts(connection)
+        if older := count_alerts(connection, now=clock.now()).total - len(shown):
+            print(f"These are the latest {len(shown)}. The Alerts page has {older:,} more.")
+        for alert, deliveries in reversed(shown):
             heading = f"{clock.describe(alert.at)}  {alert.title}"
-            print(heading, alert.message, delivery_state(deliveries), sep="\n  ")
+            print(heading, *alert.message.splitlines(), *sentences(deliveries), sep="\n  ")
 
 
 def deliver_what_is_due(database: "Database", alarms: "Iterable[Alert]" = ()) -> None:

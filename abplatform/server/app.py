@@ -13,6 +13,7 @@ from abplatform.errors import InputError, NotFoundError, UnavailableError, quote
 from abplatform.server import pages
 from abplatform.server.api import client_files, events, flag_feeds, laptops, monitoring, ofrep, otlp
 from abplatform.server.api.cross_origin import CrossOrigin
+from abplatform.server.api.refusals import count_refusal
 from abplatform.server.pages import sign_in, static_files
 from abplatform.server.pages.problems import problem_page
 from abplatform.server.services import Services
@@ -77,6 +78,7 @@ def create_app(services: Services) -> FastAPI:
 def _problem(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
+    count_refusal(request, status, message)
     if request.url.path in otlp.PATHS:
         return otlp.error_response(request, status, message, headers)
     if request.url.path.startswith(_API_PATHS):

@@ -29,6 +29,11 @@ async def require_own_form(request: Request) -> None:
         raise HTTPException(403, "This form is out of date, or came from another site. Reload the page.")
 
 
+def sent_secret(request: Request) -> str | None:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    return bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
+
+
 async def find_key(services: Services, secret: str) -> access.Key | None:
     digest = access.digest(secret)
     if digest not in services.flag_cache.keys and secret.startswith("abp_"):
@@ -46,9 +51,7 @@ class Requires:
         self._roles, self._or_cookie = roles, or_cookie
 
     async def __call__(self, request: Request, services: Served) -> access.Key:
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-        if secret:
+        if secret := sent_secret(request):
             if (key := await find_key(services, secret)) is None:
                 raise HTTPException(401, "The key is unknown or revoked.", _CHALLENGE)
         elif (key := await self._signed_in(request, services)) is None:

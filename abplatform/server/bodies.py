@@ -11,6 +11,7 @@ from fastapi import HTTPException, Request
 MAX_FORM_BYTES = 32 * 1024
 # An empty object is 2 bytes as sent and 30 times that in memory, so the body's size is not limit enough.
 MAX_OBJECTS = 1_000_000
+NOT_JSON = "The body is not valid JSON"
 TOO_MANY_OBJECTS = f"The body holds more than {MAX_OBJECTS:,} objects. Send smaller batches."
 
 
@@ -36,7 +37,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 def _too_large(limit: int) -> HTTPException:
-    return HTTPException(413, f"The body is larger than the limit of {limit:,} bytes, uncompressed.")
+    return HTTPException(413, f"The body is larger than the limit of {limit:,} bytes before compression.")
 
 
 def parse_json(body: bytes) -> Any:
@@ -49,7 +50,7 @@ def parse_json(body: bytes) -> Any:
         raise HTTPException(400, "The body is nested too deeply.") from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
-        raise HTTPException(400, f"The body is not valid JSON at {where}: {error.msg}.") from None
+        raise HTTPException(400, f"{NOT_JSON} at {where}: {error.msg}.") from None
     except UnicodeDecodeError:
         raise HTTPException(400, "The body is not UTF-8 text.") from None
     except ValueError:

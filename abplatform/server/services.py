@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import InitVar, dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -17,8 +18,10 @@ from abplatform.server.processes.questions import AnalysisOf
 from abplatform.server.state.exposure_buffer import ExposureBuffer
 from abplatform.server.state.flag_cache import FlagCache
 from abplatform.server.state.group_commit import GroupCommit
+from abplatform.server.state.refusal_buffer import RefusalBuffer
 from abplatform.server.state.result_reader import ResultReader
 from abplatform.server.state.stream_limit import StreamLimit
+from abplatform.server.status.board import StatusBoard
 from abplatform.store.db.database import Database
 from abplatform.store.runs.definitions import find_run
 
@@ -34,11 +37,17 @@ class Services:
     is_closing: Callable[[], bool] = lambda: False
     streams: StreamLimit = field(default_factory=lambda: StreamLimit(500))
     counters: Counters = field(default_factory=lambda: Counters({"server": Tally()}, "server"))
+    receivers: Sequence[str] = ()  # of alerts, by name
+    experiments: Path | None = None  # the folder that the server watches
     analyst: InitVar[AnalystClient | None] = None
 
     def __post_init__(self, analyst: AnalystClient | None) -> None:
         self.flag_cache = FlagCache(self.database, self.check_seconds)
         self.exposures = ExposureBuffer(self.database)
+        self.refusals = RefusalBuffer(self.database)
+        self.status = StatusBoard(
+            self.database, self.flag_cache, self.refusals, self.receivers, self.experiments
+        )
         self._flusher = ThreadPoolExecutor(1)
         self.group_commit = GroupCommit(self.database)
         self.results = ResultReader(self.database, analyst or Analyst(self.database))

@@ -39,6 +39,7 @@ ROUTES = [
     "GET /planner?effect=5",
     "GET /history",
     "GET /alerts",
+    "GET /api/status",
     "GET /status?user={user}&session={session}",
     "GET /static/plotly.min.js",
     "GET /static/style.css",

@@ -54,7 +54,7 @@ def test_a_receiver_that_stays_dead_is_given_up_in_plain_sight(lab, cli, monkeyp
     assert "waiting after 1 tries" in cli("alerts", "list").out
     skip_ahead(3 * 86_400)
     cli("check")
-    assert "given up after 2 tries" in cli("alerts", "list").out
+    assert "It was given up." in cli("alerts", "list").out
 
 
 def test_a_hung_receiver_delays_neither_the_stop_nor_the_others_and_no_url_shows(lab, webhook, monkeypatch):

@@ -23,7 +23,7 @@ from abplatform.client.launcher.agent_telemetry import has_own_collector, teleme
 from abplatform.client.launcher.applying import apply_plan, with_settings
 from abplatform.client.launcher.conversations import Conversation, LaunchLog
 from abplatform.client.launcher.launch_files import place_of, save_files
-from abplatform.client.launcher.launch_plan import LaunchPlan
+from abplatform.client.launcher.launch_plan import DEFAULT_SURFACE, LaunchPlan
 from abplatform.client.launcher.programs import become, find_program
 from abplatform.client.launcher.shipped_flags import last_shipped, remember_shipped
 from abplatform.client.reports import report_obstacles
@@ -85,7 +85,7 @@ def _prepare(command: Sequence[str], *, dry_run: bool) -> Launch:
 
     agent, laptop, save = AGENTS[name], this_laptop(), place_of if dry_run else save_files
     connection = laptop.connection
-    context = {"surface": os.getenv("ABPLATFORM_SURFACE") or "cli", **laptop.attributes}
+    context = {"surface": os.getenv("ABPLATFORM_SURFACE") or DEFAULT_SURFACE, **laptop.attributes}
     context |= {"user": user_id(), "client": agent.client}
     log = LaunchLog(agent, arguments, connection.url, context["user"])
     context["session"] = log.earlier.session if log.earlier else os.urandom(12).hex()

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from abplatform.agents.agent import Agent
 from abplatform.agents.changes import CannotApplyError
 from abplatform.agents.settings import Setting, parse_arguments
-from abplatform.agents.stock import AGENTS
 from abplatform.client.laptop import Laptop
 from abplatform.client.launcher.conversations import Conversation
 from abplatform.client.profiles.eligibility import Arm, arms_of, is_for, obstacle_of, profiles_attribute
@@ -22,6 +21,7 @@ from abplatform.flags.serving import serve
 from abplatform.text import MAX_ATTRIBUTES, safe_id
 from abplatform.units import Unit
 
+DEFAULT_SURFACE = "cli"
 _OWN = "your own setting"
 
 
@@ -139,14 +139,6 @@ class LaunchPlan:
         if len(exposure["attributes"]) < MAX_ATTRIBUTES:
             exposure["attributes"] |= attributes
         self.exposures.append(exposure)
-
-
-def look_up(flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int) -> Answer:
-    """What a person gets: from the launcher if the flag is for a stock agent, and otherwise from an SDK."""
-    day = flag.day_of(now, context.get("day"))
-    if any(is_for(flag, agent) for agent in AGENTS.values()):
-        return serve_user(flag, user, session, context, now, day)[0]
-    return serve(flag, user.strip(), session, {**context, "user": user.strip()}, now, day)[0]
 
 
 def serve_user(

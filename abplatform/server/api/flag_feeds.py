@@ -48,7 +48,7 @@ async def _key_in_the_path(flags_key: str, services: Served) -> Key:
     if (key := await find_key(services, flags_key)) is None:
         raise HTTPException(401, "The key is unknown or revoked.")
     if key.role != "flags":
-        raise HTTPException(403, "URLs end up in logs, so the key in one must have the role flags.")
+        raise HTTPException(403, "Use a key with the role flags here, because URLs often end up in logs.")
     return key
 
 

@@ -37,7 +37,7 @@ class _NoteWanted(BaseModel):
 @router.post("/v1/keys")
 async def mint_key(request: Request, services: Served, parent: Sender) -> Response:
     if parent.is_bound:
-        raise HTTPException(403, "This key is bound to a user, so it cannot be traded for another.")
+        raise HTTPException(403, "This key is already bound to a user. Use the team's key to get another.")
     claim = await _read(request, _Claim)
     try:
         secret, key = await run_in_threadpool(mint, services.database, parent, claim.user, now=clock.now())

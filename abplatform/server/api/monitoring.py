@@ -31,6 +31,11 @@ async def get_health(services: Served) -> Response:
     return JSONResponse({"status": "ok" if monitor["ok"] else "degraded", "monitor": monitor})
 
 
+@router.get("/api/status", dependencies=[Depends(may_read)])
+def get_status(services: Served) -> Response:
+    return Response(services.status.read().model_dump_json(), media_type="application/json")
+
+
 @router.get("/metrics", dependencies=[Depends(may_read)])
 def get_metrics(services: Served) -> Response:
     heartbeats, gauges = services.flag_cache.heartbeats, CollectorRegistry()

@@ -18,6 +18,7 @@ from abplatform.errors import InputError, UnavailableError, quote
 from abplatform.flags.flag import Answer, Flag
 from abplatform.flags.serving import serve
 from abplatform.monitor import instruments
+from abplatform.server.api.refusals import count_refusal
 from abplatform.server.auth import may_evaluate
 from abplatform.server.bodies import parse_json, read_body
 from abplatform.server.services import Served, Services
@@ -39,6 +40,7 @@ class OfrepError(Exception):
 
 
 def error_response(request: Request, error: OfrepError) -> Response:
+    count_refusal(request, error.status, error.details)
     body = {"errorCode": error.code, "errorDetails": error.details}
     return JSONResponse(request.path_params | body, error.status)
 
@@ -53,7 +55,9 @@ async def evaluate_flag(request: Request) -> Response:
         with suppress(UnavailableError):
             await run_in_threadpool(services.flag_cache.refresh)  # it may have been applied a moment ago
     if (flag := services.flag_cache.flags.get(key)) is None:
-        raise OfrepError("FLAG_NOT_FOUND", f"No experiment is named {quote(key)}, or it is a draft.", 404)
+        raise OfrepError(
+            "FLAG_NOT_FOUND", f"There is no experiment {quote(key)}, or it is still a draft.", 404
+        )
     now = clock.now()
     day = flag.day_of(now, caller.attributes.get("day"))
     answer, exposures = serve(flag, caller.user, caller.session, caller.attributes, now, day)
@@ -90,9 +94,11 @@ async def _read_caller(request: Request, key: Key) -> Caller:
     except HTTPException as error:
         raise OfrepError("PARSE_ERROR", error.detail, error.status_code) from None
     if not isinstance(sent, dict) or not isinstance(context := sent.get("context", {}), dict):
-        raise OfrepError("INVALID_CONTEXT", 'The body must be like {"context": {"targetingKey": "user id"}}.')
+        raise OfrepError(
+            "INVALID_CONTEXT", 'The body must look like {"context": {"targetingKey": "user id"}}.'
+        )
     if (user := _id(context, "targetingKey")) is None:
-        raise OfrepError("TARGETING_KEY_MISSING", "The context needs a targetingKey: the user's id.")
+        raise OfrepError("TARGETING_KEY_MISSING", "The context needs a targetingKey, which is the user's id.")
     if key.is_bound and not may_act_as(key, clean_text(user)):
         raise HTTPException(403, f"targetingKey: {refusal(key)}")
     return Caller(user, _id(context, "session"), context | {"user": user}, key.number)

@@ -1,91 +1,92 @@
 """History, alerts and status."""
 
-from fastapi import APIRouter, Request, Response
+import math
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
 
 from abplatform import clock
-from abplatform.client.launcher.launch_plan import look_up
-from abplatform.render import laptops
-from abplatform.render.alerts import delivery_state, page_of, severity
+from abplatform.errors import NotFoundError, unknown
+from abplatform.render import deliveries
+from abplatform.render.alerts import page_of, severity
 from abplatform.server.pages.templates import page
 from abplatform.server.services import Served
-from abplatform.store.db import shared_settings
-from abplatform.store.events.rejections import all_rejections
-from abplatform.store.events.reports import last_heard_from, types_by_client
-from abplatform.store.events.summaries import uncounted_usage
-from abplatform.store.laptops.gateways import conversations_with_two_users, gateway_obstacles
-from abplatform.store.laptops.reports import hindered_runs, skipped_rows
-from abplatform.store.queries.unpriced import USER_DAYS_READ, unpriced_calls
+from abplatform.server.status.look_up import look_up
+from abplatform.store.events.rejections import RECENT
 from abplatform.store.runs import history
-from abplatform.store.runs.alerts import recent_alerts
 from abplatform.store.runs.definitions import latest_runs
-from abplatform.store.runs.stops import unstored_stops
+from abplatform.store.runs.delivery_reports import count_alerts, page_of_alerts
 
-ENTRIES_SHOWN = 500
-FORMATS_SHOWN = 10
-CAUSES_SHOWN = 20
+PAGE_SIZE = 50
+PageNumber = Annotated[int, Query(alias="page")]
 router = APIRouter()
 
 
+def _paged(number: int, total: int) -> tuple[int, int]:
+    """The nearest page that exists, and how many rows come before it."""
+    number = max(min(number, math.ceil(total / PAGE_SIZE)), 1)
+    return number, (number - 1) * PAGE_SIZE
+
+
 @router.get("/history")
-def history_page(request: Request, services: Served, experiment: str = "") -> Response:
+def history_page(
+    request: Request, services: Served, experiment: str = "", number: PageNumber = 1
+) -> Response:
     with services.database.read() as connection:
         known = latest_runs(connection)
-        entries = history.latest(connection, experiment if experiment in known else None, limit=ENTRIES_SHOWN)
+        if experiment and experiment not in known:
+            raise NotFoundError(unknown("experiment", experiment, known))
+        number, offset = _paged(number, total := history.count(connection, experiment))
+        entries = history.latest(connection, experiment, limit=PAGE_SIZE, offset=offset)
     return page(
         request,
         "history.html",
         entries=entries,
         experiment=experiment,
         experiments=known,
-        limit=ENTRIES_SHOWN,
+        paged=(number, PAGE_SIZE, total),
     )
 
 
 @router.get("/alerts")
-def alerts_page(request: Request, services: Served) -> Response:
+def alerts_page(
+    request: Request,
+    services: Served,
+    order: Literal["undelivered", "newest"] = "undelivered",
+    number: PageNumber = 1,
+) -> Response:
     with services.database.read() as connection:
-        alerts = [(alert, delivery_state(deliveries)) for alert, deliveries in recent_alerts(connection)]
-    return page(request, "alerts.html", alerts=alerts, page_of=page_of, severity=severity)
+        counts = count_alerts(connection, now=(now := clock.now()))
+        number, offset = _paged(number, counts.total)
+        alerts = page_of_alerts(
+            connection, offset=offset, limit=PAGE_SIZE, undelivered_first=order == "undelivered", now=now
+        )
+    return page(
+        request,
+        "alerts.html",
+        alerts=alerts,
+        undelivered=counts.undelivered,
+        has_receivers=bool(services.receivers),
+        order=order,
+        paged=(number, PAGE_SIZE, counts.total),
+        page_of=page_of,
+        severity=severity,
+        deliveries=deliveries,
+    )
 
 
 @router.get("/status")
 def status_page(
     request: Request, services: Served, user: str = "", session: str = "", context: str = ""
 ) -> Response:
-    with services.database.read() as connection:
-        rejections, types, heard = (
-            all_rejections(connection),
-            types_by_client(connection),
-            last_heard_from(connection),
-        )
-        runs = latest_runs(connection)
-        hindered = hindered_runs(connection, runs, now=clock.now())
-        at_gateway = gateway_obstacles(connection, runs, now=clock.now())
-        with_two_users = conversations_with_two_users(connection, now=clock.now())
-        skipped = skipped_rows(connection, now=clock.now())
-        unpriced = unpriced_calls(connection)
-        uncounted = uncounted_usage(connection, now=clock.now())
-        file_errors, unstored = shared_settings.file_errors(connection), unstored_stops(connection)
-    pairs = (pair.partition("=") for pair in context.split(","))
+    pairs = (pair.partition("=") for pair in context.split(",") if "=" in pair)
     attributes = {name.strip(): value.strip() for name, _, value in pairs}
-    flags = services.flag_cache.flags.values() if user else ()
+    flags = services.flag_cache.flags.values() if user.strip() else ()
     return page(
         request,
         "status.html",
-        heartbeats=services.flag_cache.heartbeats,
-        unstored_stops=unstored,
-        uncounted=uncounted,
-        clients=[(name, kinds, heard.get(name)) for name, kinds in types.items()],
-        rejections=rejections,
-        unpriced=unpriced.groups[:CAUSES_SHOWN],
-        more_unpriced=len(unpriced.groups[CAUSES_SHOWN:]),
-        unpriced_days=None if unpriced.is_whole else USER_DAYS_READ,
-        hindered=[laptops.of_run(each) for each in hindered],
-        at_gateway=[laptops.of_gateway(each) for each in at_gateway],
-        with_two_users=with_two_users,
-        skipped=[laptops.of_format(each) for each in skipped[:FORMATS_SHOWN]],
-        more_formats=len(skipped[FORMATS_SHOWN:]),
-        file_errors=file_errors,
+        status=services.status.read(),
+        recent_hours=RECENT // clock.HOUR,
         asked={"user": user, "session": session, "context": context},
-        answers={flag.key: look_up(flag, user, session or None, attributes, clock.now()) for flag in flags},
+        answers=list(look_up(flags, user, session.strip() or None, attributes, clock.now())),
     )

@@ -30,7 +30,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     flag_cache, key = request.app.state.services.flag_cache, getattr(request.state, "key", None)
     usual = {"key_holder": key, "simulated": bool(key) and flag_cache.simulated, "zone": flag_cache.zone}
     usual |= {"path": request.url.path, "csrf": csrf_token(request), "unchecked": flag_cache.unchecked()}
-    usual |= {"static": static_files.address}
+    usual |= {"static": static_files.address, "marker": request.app.state.services.status.marker()}
     return HTMLResponse(fragment(template, **usual | values), status, _HEADERS)
 
 

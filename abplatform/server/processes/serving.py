@@ -92,8 +92,9 @@ def serve(
     # We hold both ports, so connections wait while a process is replaced.
     with listen("127.0.0.1", 0) as questions:
         analyst = Address(address_of(questions), secrets.token_hex(32))
+        receivers = [receiver.name for receiver in watchdog.courier.receivers]
         roles: dict[str, Callable[[_Process], None]] = {
-            **{f"worker {n + 1}": partial(_work, listener, analyst) for n in range(workers)},
+            **{f"worker {n + 1}": partial(_work, listener, analyst, receivers) for n in range(workers)},
             "monitor": _monitor,
             "analyst": partial(_analyse, questions, analyst.secret),
         }
@@ -128,7 +129,7 @@ def _take_up(
     role(_Process(settings, Database(settings.database_url), counters, heartbeat))
 
 
-def _work(listener: socket.socket, analyst: Address, process: _Process) -> None:
+def _work(listener: socket.socket, analyst: Address, receivers: list[str], process: _Process) -> None:
     gc.set_threshold(50_000)  # a batch makes thousands of objects, and none are in cycles
     sys.setswitchinterval(0.001)  # so that flags do not wait long for a thread that checks events
     files = raise_file_limit()
@@ -138,6 +139,8 @@ def _work(listener: socket.socket, analyst: Address, process: _Process) -> None:
         process.settings.check_seconds,
         streams=StreamLimit(files // 2),
         counters=process.counters,
+        receivers=receivers,
+        experiments=process.settings.experiments,
         analyst=AnalystClient(analyst),
     )
     server = _server(create_app(services), process.heartbeat)
@@ -147,7 +150,10 @@ def _work(listener: socket.socket, analyst: Address, process: _Process) -> None:
     repeat(services.flag_cache.refresh, MEMORY_SECONDS)
     repeat(services.flag_cache.warn_if_stale, 1)
     repeat(services.exposures.flush, MEMORY_SECONDS)
+    repeat(services.refusals.flush, 1)
+    repeat(services.status.keep_fresh, 1)
     server.run([listener])
+    services.refusals.flush()
     with suppress(UnavailableError):
         services.exposures.flush()
 

@@ -1,11 +1,15 @@
 """Count what was rejected, by cause and by the key that sent it."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, literal_column, select
 
+from abplatform import clock
 from abplatform.agents.otlp.money import UnreadUsageError
 from abplatform.config.run import Run, UnknownVariantError
 from abplatform.errors import InputError
@@ -18,9 +22,57 @@ from abplatform.store.db.schema.events import rejections, stray_users
 from abplatform.store.events.batches import Batch, Rejected
 from abplatform.store.events.reconcile import unclaimed
 
-UNKNOWN_VARIANT = "unknown variant"
-_NO_USER_ID = "telemetry with no user id"
-_UNREAD_USAGE = "cost or tokens that were not understood"
+RECENT = clock.DAY  # a cause that was not seen for so long is over, and its count starts again if it returns
+REFUSED = "refused "  # begins the causes that count whole requests
+
+
+class Rejection(StrEnum):
+    """As stored. The other causes are a field's name, which follows `MISSING` if it was left out."""
+
+    UNKNOWN_FIELD = "unknown field"
+    UNKNOWN_EXPERIMENT = "unknown experiment"
+    UNKNOWN_VARIANT = "unknown variant"
+    DRAFT = "draft"
+    BEFORE_START = "before the start"
+    NOT_AN_OBJECT = "not an object"
+    REUSED_ID = "reused id"
+    ANOTHER_USER = "another user"
+    NO_USER = "telemetry with no user id"
+    UNREAD_USAGE = "cost or tokens that were not understood"
+    MISSING = "missing "
+    OTHER = "other"
+
+
+_BEGINNINGS = {
+    Rejection.UNKNOWN_FIELD: re.compile(r"unknown field |has [\d,]+ fields"),
+    Rejection.UNKNOWN_EXPERIMENT: re.compile("unknown experiment "),
+    Rejection.DRAFT: re.compile(r"\S+ is a draft"),
+    Rejection.BEFORE_START: re.compile("time: is before the start"),
+    Rejection.NOT_AN_OBJECT: re.compile("an event must be"),
+    Rejection.REUSED_ID: re.compile("id: .* is already stored"),
+    Rejection.ANOTHER_USER: re.compile("user: the key "),
+}
+
+
+class Counted(NamedTuple):
+    """The key of a row."""
+
+    experiment: str
+    run: int
+    cause: str
+    sender: int
+
+
+class Tally(NamedTuple):
+    times: int
+    last_at: int
+    last_reason: str
+
+    def plus(self, other: "Tally | None") -> "Tally":
+        if other is None:
+            return self
+        latest = self if self.last_at >= other.last_at else other
+        return Tally(self.times + other.times, latest.last_at, latest.last_reason)
 
 
 def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected]]) -> None:
@@ -32,14 +84,28 @@ def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected
         if isinstance(error, UnknownVariantError)
     }
     write_rows(connection, stray_users, [(*key, *strays[key]) for key in sorted(strays)])
-    causes = [(*_cause(error), unclaimed.number(batch.origin.sender)) for batch, error in errors]
-    last = {cause: (batch.now, str(error)) for cause, (batch, error) in zip(causes, errors, strict=True)}
+    add_counts(
+        connection,
+        (
+            (Counted(*_cause(error), unclaimed.number(batch.origin.sender)), Tally(1, batch.now, str(error)))
+            for batch, error in errors
+        ),
+    )
+
+
+def add_counts(connection: Connection, counts: Iterable[tuple[Counted, Tally]]) -> None:
+    sums: dict[Counted, Tally] = {}
+    for counted, tally in counts:
+        sums[counted] = tally.plus(sums.get(counted))
+    old, recent = rejections.c, literal_column(str(RECENT), rejections.c.last_at.type)
     write_rows(
         connection,
         rejections,
-        [(*cause, count, *last[cause]) for cause, count in sorted(Counter(causes).items())],
+        [(*counted, *tally) for counted, tally in sorted(sums.items())],
         update=lambda new: {
-            "count": rejections.c["count"] + new["count"],
+            "count": case(
+                (old.last_at + recent > new.last_at, old["count"] + new["count"]), else_=new["count"]
+            ),
             "last_at": new.last_at,
             "last_reason": new.last_reason,
         },
@@ -49,13 +115,22 @@ def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected
 def _cause(error: InputError) -> tuple[str, int, str]:
     """One of a fixed set, so that bad input cannot grow the table."""
     if isinstance(error, UnknownVariantError):
-        return error.run.key, error.run.number, UNKNOWN_VARIANT
+        return error.run.key, error.run.number, Rejection.UNKNOWN_VARIANT.value
+    return "", 0, str(_kind_of(error))
+
+
+def _kind_of(error: InputError) -> str:
     if isinstance(error, NoUserError):
-        return "", 0, _NO_USER_ID
+        return Rejection.NO_USER
     if isinstance(error, UnreadUsageError):
-        return "", 0, _UNREAD_USAGE
-    name = str(error).partition(":")[0]
-    return "", 0, name if name in EVENT_FIELDS else "other"
+        return Rejection.UNREAD_USAGE
+    reason = str(error)
+    if kind := next((kind for kind, beginning in _BEGINNINGS.items() if beginning.match(reason)), None):
+        return kind
+    name, _, fault = reason.partition(": ")
+    if name not in (*EVENT_FIELDS, "launch", "clock_offset_ms"):
+        return Rejection.OTHER
+    return Rejection.MISSING + name if fault.startswith("is required") else name
 
 
 class Strays(NamedTuple):
@@ -71,7 +146,7 @@ def unknown_variant_rejections(connection: Connection, run: Run) -> Strays:
     query = select(sender, func.count()).filter_by(**place).group_by(sender)
     if not (users := Counter(dict(connection.execute(query).all()))):
         return Strays()
-    reasons = select(rejections.c.last_reason).filter_by(**place, cause=UNKNOWN_VARIANT)
+    reasons = select(rejections.c.last_reason).filter_by(**place, cause=Rejection.UNKNOWN_VARIANT.value)
     reason = connection.scalar(reasons.order_by(rejections.c.last_at.desc()).limit(1))
     names = key_names(connection)
     senders = dict.fromkeys(names[number] for number, _ in users.most_common() if number in names)
@@ -86,22 +161,33 @@ def key_names(connection: Connection) -> dict[int, str]:
 @dataclass
 class Cause:
     name: str
-    last_at: int = 0
-    last_reason: str = ""
-    senders: Counter[str | None] = field(default_factory=Counter)  # events by key, where that is known
+    experiment: str
+    last_at: int
+    last_reason: str
+    senders: Counter[str | None] = field(default_factory=Counter)  # by key, where that is known
+
+
+def stored_counts(connection: Connection) -> list[tuple[Counted, Tally]]:
+    width = len(Counted._fields)
+    return [(Counted(*row[:width]), Tally(*row[width:])) for row in connection.execute(select(rejections))]
 
 
 def all_rejections(connection: Connection) -> list[Cause]:
-    """The latest first. Events that wait for their user are among them."""
-    rows = [
-        (f"{experiment} {cause}".strip(), at, reason, sender, count)
-        for experiment, _, cause, sender, count, at, reason in connection.execute(select(rejections))
-    ]
-    rows += [
-        (_NO_USER_ID, at, str(NoUserError(client)), sender, count)
+    """Events that wait for their user are among them."""
+    counts = [each for each in stored_counts(connection) if not each[0].cause.startswith(REFUSED)]
+    counts += [
+        (Counted("", 0, Rejection.NO_USER.value, sender), Tally(count, at, str(NoUserError(client))))
         for at, count, client, sender in unclaimed.waiting(connection)
     ]
-    names, causes = key_names(connection) if rows else {}, dict[str, Cause]()
-    for name, at, reason, sender, count in sorted(rows, reverse=True, key=lambda row: row[1:3]):
-        causes.setdefault(name, Cause(name, at, reason)).senders[names.get(sender)] += count
-    return list(causes.values())
+    return causes(connection, counts)
+
+
+def causes(connection: Connection, counts: list[tuple[Counted, Tally]]) -> list[Cause]:
+    """The latest first. The keys for which a cause is over are kept apart from those for which it goes on."""
+    names, found = key_names(connection) if counts else {}, dict[tuple[str, str, bool], Cause]()
+    since = clock.now() - RECENT
+    for counted, tally in sorted(counts, reverse=True, key=lambda each: each[1].last_at):
+        first = Cause(counted.cause, counted.experiment, tally.last_at, tally.last_reason)
+        cause = found.setdefault((counted.cause, counted.experiment, tally.last_at > since), first)
+        cause.senders[names.get(counted.sender)] += tally.times
+    return list(found.values())

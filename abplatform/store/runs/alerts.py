@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, and_, func, select, update
+from sqlalchemy import Connection, Select, and_, func, select, update
 
 from abplatform import clock
 from abplatform.config.run import Run
@@ -88,6 +88,13 @@ def hand_over(database: Database, alert: Alert, tried: Collection[Delivery]) -> 
         )
 
 
+def store_test(database: Database, errors: Mapping[str, str | None], *, by: str, now: int) -> None:
+    """With each receiver's error, if any, so that the status page knows which of them work."""
+    words = ("abplatform: test alert", f"{by} ran `abplatform alerts test`.")
+    tried = [Delivery(name, 1, None, None if error else now, error) for name, error in errors.items()]
+    hand_over(database, Alert(id_for("test", now), "test", now, "", 0, *words, {}), tried)
+
+
 def address_new_alerts(database: Database, receivers: Collection[str], *, now: int) -> None:
     """Whoever stops a variant may not know the receivers, so the first process that does names them."""
     # What waits for an unknown receiver is addressed afresh, unless another process is serving it well.
@@ -141,7 +148,11 @@ def claim(database: Database, alert: Alert, receiver: str, *, now: int) -> bool:
 
 
 def recent_alerts(connection: Connection, limit: int = 50) -> list[tuple[Alert, list[Delivery]]]:
-    rows = connection.execute(select(alerts).order_by(alerts.c.at.desc()).limit(limit))
+    return with_deliveries(connection, select(alerts).order_by(alerts.c.at.desc()).limit(limit))
+
+
+def with_deliveries(connection: Connection, query: Select[Any]) -> list[tuple[Alert, list[Delivery]]]:
+    rows = connection.execute(query)
     found: dict[str, tuple[Alert, list[Delivery]]] = {row.id: (_alert(row), []) for row in rows}
     for alert_id, *delivery in connection.execute(select(deliveries).where(deliveries.c.alert.in_(found))):
         found[alert_id][1].append(Delivery(*delivery))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from abplatform.config.run import Run
 from abplatform.store.db.dialects import insert_once
@@ -51,8 +51,16 @@ def entries(connection: Connection, run: Run) -> list[Entry]:
     return [Entry(*row) for row in connection.execute(query.order_by(history.c.id))]
 
 
-def latest(connection: Connection, experiment: str | None, *, limit: int) -> list[tuple[str, int, Entry]]:
+def count(connection: Connection, experiment: str | None) -> int:
+    query = select(func.count()).select_from(history)
+    return connection.execute(query.filter_by(experiment=experiment) if experiment else query).scalar_one()
+
+
+def latest(
+    connection: Connection, experiment: str | None, *, limit: int, offset: int = 0
+) -> list[tuple[str, int, Entry]]:
     """With each entry's experiment and run, the newest first."""
     query = select(history.c.experiment, history.c.run, *(history.c[name] for name in Entry._fields))
     query = (query.filter_by(experiment=experiment) if experiment else query).order_by(history.c.id.desc())
-    return [(key, run, Entry(*entry)) for key, run, *entry in connection.execute(query.limit(limit))]
+    rows = connection.execute(query.offset(offset).limit(limit))
+    return [(key, run, Entry(*entry)) for key, run, *entry in rows]

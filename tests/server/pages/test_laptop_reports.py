@@ -142,10 +142,11 @@ def test_a_drifted_format_shows_until_the_reader_catches_up(wire, monkeypatch):
     report_rows(wire, "cy", [RowCounts("claude", "3.0.1", 100_000)])  # who hides nobody's trouble
     page = wire.status()
     assert (
-        "claude 3.0.1 had 96 of 300 rows skipped on 2 laptops: 90 of an unknown kind, and 6 unreadable"
+        "claude 3.0.1 have changed their format, so some usage may be missing. "
+        "On 2 laptops, 96 of 300 rows could not be used: 90 of an unknown kind, and 6 unreadable"
         in page
     )
-    assert (page.count("Format has drifted"), "gemini 0.9" in page, "codex" in page) == (1, True, False)
+    assert (page.count("changed their format"), "gemini 0.9" in page, "codex" in page) == (1, True, False)
     later(monkeypatch, 1)
     for user in ("ann", "bob"):
         report_rows(wire, user, [RowCounts("claude", "3.0.1", 100)])

@@ -20,7 +20,7 @@ def test_status_names_each_model_and_cause_with_its_keys(lab, monkeypatch):
         assert "<i>" not in page
         return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
 
-    assert "Unpriced calls" not in status()
+    assert "unpriced, because" not in status()
     gpt = {"model": "gpt-5", "input_tokens": 10}
     events = [
         *(call(model="<i>new", input_tokens=n) for n in (0, 1, 2)),
@@ -36,13 +36,13 @@ def test_status_names_each_model_and_cause_with_its_keys(lab, monkeypatch):
     lab.import_text(f"time,user,model,input_tokens\n{at(2)},w,<i>new,7\n")
     page = status()
     for sentence in (
-        "<i>new: 3 calls, because the model has no known price.",
+        "3 calls to <i>new are unpriced, because the model has no known price.",
         "Sent with the key harness (2), by an import (1).",
-        'gpt-5: 1 call, because the service tier "turbo" has no known price.',
-        'gpt-5: 2 calls, because the usage "odd_tokens" has no known price.',
-        "No model: 1 call, because no input count was sent.",
+        '1 call to gpt-5 is unpriced, because the service tier "turbo" has no known price.',
+        '2 calls to gpt-5 are unpriced, because the usage "odd_tokens" has no known price.',
+        "1 call with no model is unpriced, because no input count was sent.",
     ):
         assert sentence in page
-    assert "These counts cover only" not in page
+    assert "This count covers only" not in page
     monkeypatch.setattr(unpriced, "USER_DAYS_READ", 2)
-    assert "These counts cover only" in status()
+    assert "This count covers only" in status()

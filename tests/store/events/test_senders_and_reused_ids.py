@@ -137,7 +137,7 @@ def test_an_id_that_is_used_again_on_other_days_is_rejected(lab, http, batch_siz
             'id: "e1" is already stored for this user at 2025-09-01 00:00 UTC, an'
         ] * 4
     assert (lab.usage()["credits"], lab.usage()["user_days"]) == (10, 1)
-    assert rows(lab, "SELECT cause, count FROM rejections") == [("id", 8)]
+    assert rows(lab, "SELECT cause, count FROM rejections") == [("reused id", 8)]
 
 
 @on_both_databases

@@ -119,7 +119,7 @@ def test_one_call_that_leaves_out_the_cache_shows_that_the_others_do(lab, receiv
 def test_what_is_not_understood_of_a_call_makes_it_unpriced(lab, receiver, others, named):
     receiver.post(span(1, 0, 0, 1, chat() | others))
     status = receiver.status()
-    assert (lab.usage()["unpriced_calls"], named in status, "with the key app (1)" in status) == (
+    assert (lab.usage()["unpriced_calls"], named in status, "with the key app." in status) == (
         1,
         True,
         True,
@@ -138,7 +138,7 @@ def test_money_outside_any_call_is_rejected_with_the_key_that_sent_it(lab, recei
     assert "not counted: app.tokens." in receiver.post(odd, span(2, 1, 0, 1, {"http.status_code": 200}))
     assert "not counted: app.cost." in Receiver(lab, "other").post(span(3, 0, 0, 1, {"app.cost": 2}))
     status = receiver.status()
-    assert "not understood</b>: 2" in status
+    assert "2 events were rejected, because the cost or tokens were not understood" in status
     assert ("with the key app (1)" in status, "with the key other (1)" in status) == (True, True)
     assert (lab.events(), b"CANARY" in lab.stored_bytes()) == ([], False)
 

@@ -339,7 +339,7 @@ def test_telemetry_with_no_user_is_a_partial_success_that_the_status_page_explai
     )
     assert "names no user" in answer.partial_success.error_message
     status = http.get("/status", headers=lab.bearer("viewer")).text
-    assert "telemetry with no user id</b>: 4" in status
+    assert "4 events were rejected, because the telemetry has no user id" in status
     assert "abplatform.user" in status
     assert not PRIVATE.search(lab.stored_bytes())
 
