@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from abplatform.store.runs.alerts import Delivery
+from abplatform.text import counted
 
 NO_RECEIVER = "It was sent to no receiver."
 
@@ -32,7 +33,7 @@ def sentences(deliveries: Sequence[Delivery]) -> list[str]:
 
 
 def _sentence(delivery: Delivery) -> str:
-    name, tries = delivery.receiver, "1 try" if delivery.attempts == 1 else f"{delivery.attempts:,} tries"
+    name, tries = delivery.receiver, counted(delivery.attempts, "try", "tries")
     if delivery.delivered_at:
         return f"It was delivered to {name}."
     if not delivery.last_error:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from abplatform import clock
-from abplatform.analysis.wording import counted
 from abplatform.monitor.silence import Heartbeats
 from abplatform.server.status.record import Problem, moment
 from abplatform.store.runs.alerts import TRIED_FOR
 from abplatform.store.runs.delivery_reports import ReceiverRecord
 from abplatform.store.runs.waiting_stops import WaitingStop
+from abplatform.text import counted
 
 _TEST_IT = "Then run `abplatform alerts test`."
 _UNTRIED = "No process is sending to this receiver."

@@ -2,12 +2,12 @@
 
 from urllib.parse import quote as in_url
 
-from abplatform.analysis.wording import counted
 from abplatform.client.reports import CAUSES, Obstacle
 from abplatform.errors import quote
 from abplatform.server.status.record import Problem
 from abplatform.store.laptops.gateways import FINISHING, Counted
 from abplatform.store.laptops.reports import Hindered, HinderedRun, SkippedRows, skipped_share
+from abplatform.text import counted
 
 # Agents add a kind of row now and then, which is no sign that usage is being missed.
 DRIFTED_SHARE, DRIFTED_ROWS = 0.02, 10

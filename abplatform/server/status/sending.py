@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abplatform.analysis.wording import counted
 from abplatform.server.status.record import Problem, Sender, level_by_age, moment, senders_of
 from abplatform.store.events.refusals import RefusalCause, RefusedRequests, Route
 from abplatform.store.events.rejections import Cause, Rejection
 from abplatform.store.events.summaries import Uncounted
 from abplatform.store.queries.unpriced import USER_DAYS_READ, UnpricedCalls
+from abplatform.text import counted
 
 MODELS_SHOWN = 20
 

@@ -1,6 +1,7 @@
 """A unit takes part only where every arm can be applied, and is then given its own."""
 
 import json
+import re
 import sys
 import tomllib
 from io import BytesIO
@@ -291,3 +292,30 @@ def test_a_running_experiments_instructions_take_the_place_of_shipped_ones(lab, 
     lab.define("twin", variants="{a: {value: {profile: earlier}}, b: {value: {profile: earlier}}}")
     define(LEAN)
     assert "Put the two in one layer" in start("codex").warnings[0]
+
+
+def test_the_status_page_looks_up_what_the_launcher_gives(lab, http, monkeypatch, capsys):
+    variants = "{control: {}, new: {value: {claude: {model: haiku}, codex: {model: mini}}}}"
+    for key, keys in {
+        "users": {"targeting": "{surface: cli, client: claude-code}"},
+        "days": {"unit": "day"},
+        "sessions": {"unit": "session"},
+        "layered": {"layer": "{name: models, share: [0%, 50%]}"},
+        "held": {},
+    }.items():
+        lab.define(key, variants=variants, **keys)
+    lab.define("holdout", holdout="[held]")
+    http.app.state.services.flag_cache.refresh()
+    viewer, reasons = lab.bearer("viewer"), set()
+    row = r">(\w+)</a>(?: <small>in claude-code</small>)?</th>\s*<td><b>(\w+)</b></td>\s*<td>(.*)</td>"
+    for user in ("bob@corp.example", "alice ", " Cy@Corp.example", *(f"u{n}" for n in range(7))):
+        monkeypatch.setenv("ABPLATFORM_USER", user)
+        launch.run(["claude"], dry_run=True)
+        printed = capsys.readouterr().out
+        launched = re.findall(r'^(\w+): "(\w+)" \((.*)\)$', printed, re.MULTILINE)
+        asked = {"user": user, "session": re.search(r"ABPLATFORM_SESSION=(\w+)", printed)[1]}
+        shown = re.findall(row, http.get("/status", params=asked, headers=viewer).text)
+        assert (len(launched), set(launched)) == (5, {each for each in shown if each[0] != "holdout"})
+        reasons |= {why for *_, why in launched}
+    assert reasons == {"assigned", "in another part of the layer", "held out by holdout"}
+    assert "each session is assigned afresh" in http.get("/status?user=alice", headers=viewer).text

@@ -143,8 +143,7 @@ def test_a_drifted_format_shows_until_the_reader_catches_up(wire, monkeypatch):
     page = wire.status()
     assert (
         "claude 3.0.1 have changed their format, so some usage may be missing. "
-        "On 2 laptops, 96 of 300 rows could not be used: 90 of an unknown kind, and 6 unreadable"
-        in page
+        "On 2 laptops, 96 of 300 rows could not be used: 90 of an unknown kind, and 6 unreadable" in page
     )
     assert (page.count("changed their format"), "gemini 0.9" in page, "codex" in page) == (1, True, False)
     later(monkeypatch, 1)
