@@ -299,12 +299,12 @@ def test_the_status_page_looks_up_what_the_launcher_gives(lab, http, monkeypatch
     for key, keys in {
         "users": {"targeting": "{surface: cli, client: claude-code}"},
         "days": {"unit": "day"},
-        "sessions": {"unit": "session"},
+        "sessions": {"unit": "session", "primary": "credits_per_session"},
         "layered": {"layer": "{name: models, share: [0%, 50%]}"},
-        "held": {},
+        "plain": {},
     }.items():
         lab.define(key, variants=variants, **keys)
-    lab.define("holdout", holdout="[held]")
+    lab.define("holdout", holdout="true", variants="{out: {weight: 1}, in: {weight: 3}}")
     http.app.state.services.flag_cache.refresh()
     viewer, reasons = lab.bearer("viewer"), set()
     row = r">(\w+)</a>(?: <small>in claude-code</small>)?</th>\s*<td><b>(\w+)</b></td>\s*<td>(.*)</td>"
