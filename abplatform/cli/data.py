@@ -35,23 +35,27 @@ def import_file(
     columns: Columns = None,
     constants: Constants = None,
     signals: Annotated[
-        Pairs, typer.Option("--signal", metavar="NAME=COLUMN", help="A quality signal.")
+        Pairs, typer.Option("--signal", metavar="NAME=COLUMN", help="Record this column as a quality signal.")
     ] = None,
     where: Where = None,
     part: Part = None,
     ignored: Ignored = None,
-    experiment: Annotated[str | None, typer.Option(help="Enrol users by the variant column.")] = None,
+    experiment: Annotated[
+        str | None, typer.Option(help="Put users in this experiment, by the file's variant column.")
+    ] = None,
     cost_unit: CostUnit = None,
     credits_per_request: CreditsPerRequest = 4.0,
     dates: Dates = None,
     decimal: Decimal = None,
     running_total: RunningTotal = None,
-    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Store the rest.")] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Store the good rows even if some are bad.")
+    ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Take out this file's earlier import first.")
+        bool, typer.Option("--replace", help="First remove what this file stored before.")
     ] = False,
 ) -> None:
-    """Import a table of usage, or transcripts. Running it twice stores nothing twice."""
+    """Import a table of usage, or transcripts. It is safe to import the same file again."""
     from abplatform.cli.transcripts import import_if_transcripts
     from abplatform.render.import_account import account
     from abplatform.store.events.repricing import note_prices_if_empty
@@ -93,7 +97,7 @@ def import_file(
 
 def usage(
     by: Annotated[
-        Literal["user", "session", "model", "day"] | None, typer.Option(help="One row for each.")
+        Literal["user", "session", "model", "day"] | None, typer.Option(help="Split the totals by this.")
     ] = None,
     since: Since = None,
     until: Until = None,

@@ -49,10 +49,10 @@ def apply(
     check: Annotated[bool, typer.Option("--check", help="Say what would happen, and store nothing.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="End experiments whose file is gone.")] = False,
     reason: Annotated[
-        str, typer.Option(help="Why, for the history. It allows a `ship` against the verdict.")
+        str, typer.Option(help="Your reason, for the history. It lets you ship against the verdict.")
     ] = "",
 ) -> None:
-    """Store the files' definitions. serve does so at start and on change."""
+    """Check and store the experiment files. A running server does this by itself."""
     from abplatform.config.settings import load_settings
     from abplatform.store.db.database import is_missing_file
     from abplatform.store.events.repricing import reprice
@@ -113,16 +113,18 @@ def results(
     key: Key,
     run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None,
     by: Annotated[
-        list[str] | None, typer.Option(help="surface, client, an attribute; or model, token_kind.")
+        list[str] | None, typer.Option(help="Split by surface, client, model, token_kind or an attribute.")
     ] = None,
     trigger: Annotated[
-        str | None, typer.Option(help="Also compare from each unit's first signal of this name.")
+        str | None, typer.Option(help="Also compare only the units that sent this signal.")
     ] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="DATE", help="The first day to count. Exploratory: no verdict.")
+        str | None,
+        typer.Option(metavar="DATE", help="The first day to count. A range of days gets no verdict."),
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="DATE", help="The last day to count. Exploratory: no verdict.")
+        str | None,
+        typer.Option(metavar="DATE", help="The last day to count. A range of days gets no verdict."),
     ] = None,
     all_metrics: Annotated[
         bool, typer.Option("--all", help="Show every metric and table that has data.")
@@ -158,7 +160,7 @@ def results(
 
 
 def check() -> None:
-    """Run the kill switch once over every running experiment. serve does so all the time."""
+    """Run the kill switch once. A running server does this every second."""
     from abplatform.config.settings import load_settings
     from abplatform.monitor.kill_switch import KillSwitch
     from abplatform.monitor.silence import alarm
@@ -182,8 +184,10 @@ def check() -> None:
 
 def stop(
     key: Key,
-    reason: Annotated[str, typer.Option(help="Why. It is kept with the stop.")],
-    variant: Annotated[str | None, typer.Option(help="One variant. All but the control by default.")] = None,
+    reason: Annotated[str, typer.Option(help="Your reason, which is kept in the history.")],
+    variant: Annotated[
+        str | None, typer.Option(help="The variant to stop. By default, all but the control.")
+    ] = None,
 ) -> None:
     """Stop a variant for good: its users get the control. To try again, raise `run`."""
     from abplatform.store.runs.stops import WHAT_USERS_GET, stop_by_hand, unstored_stops
@@ -210,7 +214,7 @@ def stop(
 def history(
     key: Key, run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None
 ) -> None:
-    """Show every change, ramp step, alert and stop, with who and why."""
+    """Show every change, ramp step, alert and stop, with who made it and why."""
     from abplatform.store.runs.definitions import find_run
     from abplatform.store.runs.history import entries
 

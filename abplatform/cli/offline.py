@@ -22,8 +22,10 @@ def compare(
         list[Path], typer.Argument(help="A table with a row for each run, or Harbor job folders.")
     ],
     control: Annotated[str, typer.Option(help="The variant that the others are compared with.")] = "control",
-    task: Annotated[str, typer.Option(metavar="COLUMN", help="What pairs the runs.")] = "task",
-    variant: Annotated[str | None, typer.Option(metavar="COLUMN", help="What tells the arms apart.")] = None,
+    task: Annotated[str, typer.Option(metavar="COLUMN", help="The column that names the task.")] = "task",
+    variant: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that names the variant.")
+    ] = None,
     cost: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A run's cost. A+B adds columns.")
     ] = None,
@@ -32,7 +34,7 @@ def compare(
         str | None, typer.Option(metavar="COLUMN", help="Also compare each group by itself.")
     ] = None,
     trigger: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Keep to tasks where it is true.")
+        str | None, typer.Option(metavar="COLUMN", help="Compare only tasks in which this is true.")
     ] = None,
     margin: Annotated[str, typer.Option(help="The relative loss of success that you accept.")] = "5%",
     where: options.Where = None,
@@ -87,14 +89,18 @@ def compare(
 
 def bench(
     key: options.Key,
-    command: Annotated[list[str], typer.Argument(help="After --, what runs the agent on one task.")],
+    command: Annotated[
+        list[str], typer.Argument(help="After --, the command that runs your agent on one task.")
+    ],
     tasks: Annotated[Path, typer.Option(help="The tasks file.")],
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each task under each variant.")] = 3,
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="Runs at a time.")] = 1,
-    budget: Annotated[float | None, typer.Option(min=0, help="End once this many credits are spent.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=64, help="How many runs go on at once.")] = 1,
+    budget: Annotated[float | None, typer.Option(min=0, help="Stop after spending this many cents.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an unfinished benchmark.")] = False,
-    trigger: Annotated[str | None, typer.Option(help="Keep to tasks that sent this signal.")] = None,
-    require_ship: Annotated[bool, typer.Option("--require-ship", help="Fail if inconclusive, too.")] = False,
+    trigger: Annotated[str | None, typer.Option(help="Compare only tasks that sent this signal.")] = None,
+    require_ship: Annotated[
+        bool, typer.Option("--require-ship", help="Fail unless every verdict is ship.")
+    ] = False,
     logs: Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")] = None,
     html: options.Html = None,
     as_json: options.Json = False,

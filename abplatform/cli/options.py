@@ -11,22 +11,28 @@ Pairs = list[str] | None
 Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
 Where = Annotated[Pairs, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that match.")]
 CostUnit = Annotated[
-    Literal["credits", "usd", "requests"] | None, typer.Option(help="By default, from the column's name.")
+    Literal["credits", "usd", "requests"] | None,
+    typer.Option(help="The unit of cost, if its column does not say."),
 ]
-CreditsPerRequest = Annotated[float, typer.Option(min=0, help="What a premium request costs.")]
-Decimal = Annotated[Literal["point", "comma"] | None, typer.Option(help="Settles 1.234 and 1,234.")]
+CreditsPerRequest = Annotated[float, typer.Option(min=0, help="The cents that a premium request costs.")]
+Decimal = Annotated[
+    Literal["point", "comma"] | None, typer.Option(help="The decimal mark, if the file is unclear.")
+]
 Part = Annotated[
     str | None, typer.Option(metavar="NAME", help="The sheet, or the JSON key, that holds the rows.")
 ]
-User = Annotated[str | None, typer.Option(help="Whose usage it all is. For transcripts, by default yours.")]
+User = Annotated[str | None, typer.Option(help="The user of every row. Transcripts are yours by default.")]
 Columns = Annotated[
-    Pairs, typer.Option("--map", metavar="FIELD=COLUMN", help="Where a field is. A+B adds columns.")
+    Pairs, typer.Option("--map", metavar="FIELD=COLUMN", help="Read a field from this column. A+B adds two.")
 ]
-Constants = Annotated[Pairs, typer.Option("--set", metavar="FIELD=VALUE", help="The same in every row.")]
+Constants = Annotated[Pairs, typer.Option("--set", metavar="FIELD=VALUE", help="Give every row this value.")]
 Ignored = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="COLUMN", help="A column that does not count.")
+    list[str] | None,
+    typer.Option("--ignore", metavar="COLUMN", help="Skip a column that looks like cost or tokens."),
 ]
-Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="Settles 01/02/2026.")]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None, typer.Option(help="How to read a date like 01/02/2026.")
+]
 RunningTotal = Annotated[bool | None, typer.Option(help="Each row gives what its session has used so far.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day to count.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day to count.")]

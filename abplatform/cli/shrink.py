@@ -13,10 +13,10 @@ Names = list[str] | None
 
 
 def shrink(
-    key: Annotated[
-        str, typer.Argument(help="The flag that gives the harness its prompt, and the new draft.")
+    key: Annotated[str, typer.Argument(help="The flag whose value is the prompt. The draft gets this name.")],
+    command: Annotated[
+        list[str], typer.Argument(help="After --, the command that runs your agent on one task.")
     ],
-    command: Annotated[list[str], typer.Argument(help="After --, what runs the agent on one task.")],
     prompt: Annotated[Path, typer.Option(help="The file that holds the prompt. It is never changed.")],
     tasks: Annotated[Path, typer.Option(help="The tasks file, as for `bench`.")],
     url: Annotated[str, typer.Option(envvar="OPENAI_BASE_URL", help="An OpenAI-compatible endpoint.")],
@@ -25,14 +25,18 @@ def shrink(
     model_timeout: Annotated[float, typer.Option(min=0.01, help="Seconds to wait for a reply.")] = 600,
     candidates: Annotated[int, typer.Option(min=1, max=1000, help="The most candidates to ask for.")] = 6,
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each task with each prompt.")] = 3,
-    hold_out: Annotated[Names, typer.Option(metavar="TASK", help="Keep it for the confirmation.")] = None,
+    hold_out: Annotated[
+        Names, typer.Option(metavar="TASK", help="Use this task only to confirm the winner.")
+    ] = None,
     keep: Annotated[Names, typer.Option(metavar="TEXT", help="Text that every candidate must keep.")] = None,
     as_file: Annotated[
         Path | None, typer.Option(help="Also put the prompt here in each run's folder.")
     ] = None,
     budget_runs: Annotated[int, typer.Option(min=1, help="End after this many runs of the harness.")] = 300,
-    budget_usd: Annotated[float | None, typer.Option(min=0, help="End once this much is spent.")] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="Runs at a time.")] = 1,
+    budget_usd: Annotated[
+        float | None, typer.Option(min=0, help="Stop after spending this many dollars.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=64, help="How many runs go on at once.")] = 1,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start again, and do not resume.")] = False,
     logs: Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")] = None,
     as_json: options.Json = False,

@@ -10,7 +10,7 @@ from abplatform.cli import context
 from abplatform.text import counted
 
 
-def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+def backup(file: Annotated[Path, typer.Argument(help="The file to create.")]) -> None:
     """Copy the database, which may be in use, to one file."""
     from abplatform.store.upkeep.backups import back_up
 
@@ -18,8 +18,8 @@ def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
         print(f"Backed up {counted(back_up(database, file), 'event')} of {database} to {file}.")
 
 
-def restore(file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]) -> None:
-    """Fill an empty database, of any kind, from a backup."""
+def restore(file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")]) -> None:
+    """Restore a backup into an empty SQLite or PostgreSQL database."""
     from abplatform.store.upkeep import backups
 
     with context.database() as database:

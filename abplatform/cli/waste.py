@@ -30,14 +30,14 @@ def waste(
         typer.Argument(help="Agents' transcripts, as a file or a folder, or a table that `import` reads."),
     ] = None,
     own: Annotated[
-        bool, typer.Option("--own", help="Read your own transcripts, though a database exists.")
+        bool, typer.Option("--own", help="Read your own transcripts, even if there is a database.")
     ] = False,
     by: Annotated[list[By] | None, typer.Option(help="Also split the bill by this.")] = None,
     since: options.Since = None,
     until: options.Until = None,
     everything: Annotated[bool, typer.Option("--all", help="Show small details too.")] = False,
     as_json: options.Json = False,
-    user: Annotated[str | None, typer.Option(help="Whose usage a table is.")] = None,
+    user: Annotated[str | None, typer.Option(help="The user of every row, if a table names none.")] = None,
     columns: options.Columns = None,
     constants: options.Constants = None,
     where: options.Where = None,
@@ -48,7 +48,9 @@ def waste(
     dates: options.Dates = None,
     decimal: options.Decimal = None,
     running_total: options.RunningTotal = None,
-    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Read the rest.")] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Read the good rows even if some are bad.")
+    ] = False,
 ) -> None:
     """Show where the money goes, and what to test next.
 
