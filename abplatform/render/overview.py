@@ -1,87 +1,169 @@
 """The list of experiments: what needs attention comes first."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abplatform import clock
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.results import Results
-from abplatform.errors import InputError
+from abplatform.config.run import Run, State
+from abplatform.render import estimates
 from abplatform.render.scorecard import Tone
-from abplatform.render.side_by_side import Point, effects, points_of
 
 SHOWN = {
     "": "All",
     "attention": "Needs attention",
     "running": "Running",
-    "over": "Over",
     "draft": "Not started",
+    "shipped": "Shipped",
+    "over": "Over",
 }
-_GROUPS = {
+# In the order of the list.
+_GROUPS: dict[State, str] = {
     "running": "running",
-    "stopped": "over",
-    "ended": "over",
-    "shipped": "over",
     "scheduled": "draft",
     "draft": "draft",
+    "ended": "over",
+    "stopped": "over",
+    "shipped": "over",
 }
+PAGE_SIZE = 20
 STOP_IS_NEWS_FOR = 7 * clock.DAY
+MOST_BARS = 30
+WIDEST_AXIS = 1.0  # one variant that triples the cost must not flatten the rest
+
+
+class Attention(NamedTuple):
+    words: str
+    tone: Tone
 
 
 class Listed(NamedTuple):
-    results: Results
-    attention: tuple[str, Tone] | None
+    run: Run
+    state: State
+    results: Results | None  # None while they are being computed, or if that failed
+    has_failed: bool
+    attention: Attention | None
     days_left: int | None
 
 
-def listed(experiments: Sequence[Results], *, show: str, words: str, now: int) -> list[Listed]:
-    rows = []
-    for results in experiments:
-        attention = _attention(results, now)
-        text = f"{results.experiment} {results.hypothesis} {results.owner}".casefold()
-        is_shown = show in ("", _GROUPS[results.state]) or (show == "attention" and attention)
-        if is_shown and all(word in text for word in words.casefold().split()):
-            left = (
-                results.end
-                and results.state == "running"
-                and math.ceil((clock.to_instant(results.end) - now) / clock.DAY)
-            )
-            rows.append(Listed(results, attention, left or None))
-    tones, states = ["bad", "warn", "good", None], list(_GROUPS)
-    return sorted(
-        rows,
-        key=lambda row: (tones.index(row.attention and row.attention[1]), states.index(row.results.state)),
-    )
+def listed(
+    runs: Sequence[Run], known: Mapping[tuple[str, int], Results | None], *, show: str, words: str, now: int
+) -> list[Listed]:
+    """Each word may be in the key, the hypothesis, the owner or a variant's name."""
+    rows, wanted = [], words.casefold().split()
+    for run in runs:
+        text = " ".join((run.key, run.plan.hypothesis, run.plan.owner, *run.plan.variants)).casefold()
+        if not all(word in text for word in wanted):
+            continue
+        state, results = run.state(now), known.get((run.key, run.number))
+        has_failed = results is None and (run.key, run.number) in known
+        attention = Attention("Its results failed", "bad") if has_failed else _attention(run, results, now)
+        if show in ("", state, _GROUPS[state]) or (show == "attention" and attention):
+            end = run.cutoff() if state == "running" else None
+            left = math.ceil((end - now) / clock.DAY) if end else None
+            rows.append(Listed(run, state, results, has_failed, attention, left))
+    return sorted(rows, key=_place)
 
 
-def _attention(results: Results, now: int) -> tuple[str, Tone] | None:
-    variants = results.treatments.values()
-    live = {variant.verdict for variant in variants if not variant.stopped}
-    if any(
-        variant.stop and now - clock.to_instant(variant.stop.at) < STOP_IS_NEWS_FOR for variant in variants
-    ):
-        return "A variant was stopped", "bad"
+def _place(row: Listed) -> tuple[object, ...]:
+    urgency = ["bad", "warn", "good", None].index(row.attention.tone if row.attention else None)
+    if _GROUPS[row.state] != "over":
+        return urgency, list(_GROUPS).index(row.state), -(row.run.starts_at or 0), row.run.key
+    turns = (row.run.closed_at or row.run.ends_at or 0, *(stop.at for stop in row.run.stops.values()))
+    return urgency, len(_GROUPS), -max(turns[row.state == "stopped" :], default=0), row.run.key
+
+
+def _attention(run: Run, results: Results | None, now: int) -> Attention | None:
+    if any(now - stop.at < STOP_IS_NEWS_FOR for stop in run.stops.values()):
+        return Attention("A variant was stopped", "bad")
+    if results is None:
+        return None
+    live = {variant.verdict for variant in results.treatments.values() if not variant.stopped}
     if results.state == "running":
-        if live & {"invalid", "do_not_ship"}:
-            return ("Its data cannot be trusted" if "invalid" in live else "It is doing harm"), "bad"
-        if not all(check.ok for check in results.health) or (results.ramp and results.ramp.held_because):
-            return (
-                "A health check fails"
-                if not all(check.ok for check in results.health)
-                else "Its ramp is held"
-            ), "warn"
-    return ("Ready to ship", "good") if "ship" in live and results.state != "shipped" else None
+        if "invalid" in live:
+            return Attention("Its data cannot be trusted", "bad")
+        if "do_not_ship" in live:
+            return Attention("It is doing harm", "bad")
+        if not all(check.ok for check in results.health):
+            return Attention("A health check fails", "warn")
+        if results.ramp and results.ramp.held_because:
+            return Attention("Its ramp is held", "warn")
+    # Nobody can ship a holdout, and a decision that was taken needs no more attention.
+    is_open = not (run.plan.holdout or run.shipped or results.decision)
+    return Attention("Ready to ship", "good") if "ship" in live and is_open else None
 
 
-def side_by_side_json(experiments: Sequence[Results], metric: str) -> str | None:
-    with suppress(InputError):
-        simulated = any(results.simulated for results in experiments)
-        return _drawn(points_of(experiments, metric), simulated)
-    return None
+def dollars(amount: float) -> str:
+    """With no sign. Cents would claim a precision that no estimate has."""
+    return f"${abs(amount):,.0f}" if abs(amount) >= 9.995 or not amount else f"${abs(amount):.2f}"
 
 
-@lru_cache(maxsize=8)  # drawing takes longer than all the rest of the page
-def _drawn(points: tuple[Point, ...], simulated: bool) -> str | None:
-    return effects(points, simulated=simulated).to_json() if points else None
+def saves_or_costs(saved: float) -> str:
+    return f"Costs {dollars(saved)} more" if saved < 0 else f"Saves {dollars(saved)}"
+
+
+def saving_range(low: float | None, high: float | None) -> str:
+    """Of a saving, which is an added cost below 0. It has words, since signs are easily misread."""
+    if low is None or high is None:
+        return "too little data for a range"
+    if low < 0 < high:
+        return f"from {dollars(high)} saved to {dollars(low)} more"
+    least, most = sorted((abs(low), abs(high)))
+    return f"between {dollars(least)} and {dollars(most)}"
+
+
+def tone_of_saving(low: float | None, high: float | None) -> Tone:
+    return "good" if (low or 0) > 0 else "bad" if (high or 0) < 0 else "plain"
+
+
+class Bar(NamedTuple):
+    """Places are in percent of the axis."""
+
+    experiment: str
+    variant: str
+    result: MetricResult
+    whose: str  # empty where the metric has only one estimate
+    low: float
+    effect: float
+    high: float
+
+
+class SideBySide(NamedTuple):
+    bars: list[Bar]
+    limit: float
+    left_out: int
+
+
+def side_by_side(experiments: Sequence[Results], metric: str) -> SideBySide:
+    """The estimate that decides, or else the bill's, with the best first."""
+    found = [
+        (results, name, estimates.deciding_first(result, estimates.judge_of(results, metric) or "bill")[0])
+        for results in experiments
+        for name, variant in results.treatments.items()
+        if (result := variant.metrics.get(metric))
+    ]
+    found = [each for each in found if each[2].result.effect is not None]
+    shown = found[:MOST_BARS]
+    largest = max((abs(each.result.effect or 0) for *_, each in shown), default=0)
+    limit = min(math.ceil(largest * 1.5 / 0.1) * 0.1 or 0.1, WIDEST_AXIS)
+
+    def place(change: float | None, otherwise: float) -> float:
+        return round(50 + 50 * min(max((otherwise if change is None else change) / limit, -1), 1), 1)
+
+    bars = [
+        Bar(
+            results.experiment,
+            name,
+            each.result,
+            each.whose if each.judge == "average_user" else "",
+            place(each.result.low, -limit),
+            place(each.result.effect, 0),
+            place(each.result.high, limit),
+        )
+        for results, name, each in shown
+    ]
+    is_higher_better = any(results.metrics[metric].better == "higher" for results, *_ in shown)
+    bars.sort(key=lambda bar: bar.result.effect or 0, reverse=is_higher_better)
+    return SideBySide(bars, limit, len(found) - len(shown))

@@ -1,38 +1,47 @@
 """Plotly figures of usage, apart from any experiment."""
 
+import json
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import date, tzinfo
 from html import escape
 from itertools import accumulate
 
 import plotly.graph_objects as go
 
 from abplatform import clock
-from abplatform.render.figures import AXIS_TEXT, GRID, HARM, LINE, day_axis, styled
+from abplatform.events import CREDITS_PER_DOLLAR
+from abplatform.render.charts.interactive import day_axis, usual_layout
+from abplatform.render.figures import AXIS_TEXT, GRID, HARM, LINE, styled
 from abplatform.store.queries.sessions import TimelineEvent
 from abplatform.store.queries.usage import Usage
 
+DAY_MS = 86_400_000
 
-def cost_per(total: str, days: Sequence[Usage], *, simulated: bool) -> go.Figure | None:
-    """A day whose cost is unknown, or over 1% unpriced, has no bar."""
-    known = [
-        day
-        for day in days
-        if day.credits is not None
-        and getattr(day, total)
-        and day.unpriced_calls <= 0.01 * (day.model_calls or 0)
-    ]
+
+def cost_per(ratio: str, days: Sequence[Usage], *, simulated: bool) -> str | None:
+    """As Plotly's JSON. `ratio` is a property of `Usage`, and a day on which it is unknown has no bar."""
+    known = {day.day or "": credits for day in days if (credits := getattr(day, ratio)) is not None}
     if not known:
         return None
-    bars = go.Bar(
-        x=[day.day for day in known],
-        y=[day.credits / getattr(day, total) for day in known],
-        marker_color=LINE,
-        hovertemplate="%{x|%b %-d}: %{y:,.2f} credits<extra></extra>",
-    )
-    return styled(
-        go.Figure(bars), simulated, xaxis=day_axis(len(days)), yaxis={"title": "Credits", "gridcolor": GRID}
-    )
+    first, last = (date.fromisoformat(day) for day in (min(known), max(known)))
+    span = (last - first).days + 1  # the labels follow this, and not the number of days that have usage
+    bars = {
+        "type": "bar",
+        "x": list(known),
+        "y": [credits / CREDITS_PER_DOLLAR for credits in known.values()],
+        "width": 0.8 * DAY_MS,
+        "marker": {"color": LINE, "line": {"color": LINE, "width": int(span > 100)}},
+        "hovertemplate": "%{x|%b %-d, %Y}: %{y:$,.2f}<extra></extra>",
+    }
+    dates = day_axis(span) | {"type": "date", "tick0": first.isoformat(), "automargin": True}
+    dates["tickformat"] += "<br>%Y" * (first.year != last.year)
+    layout = usual_layout("simulated data" * simulated) | {
+        "height": 240,
+        "margin": {"l": 8, "r": 20, "t": 22, "b": 30},
+        "xaxis": dates,
+        "yaxis": {"tickformat": "$,.2f", "gridcolor": GRID, "nticks": 6, "automargin": True},
+    }
+    return json.dumps({"data": [bars], "layout": layout})
 
 
 def session_timeline(events: Sequence[TimelineEvent], zone: tzinfo, *, simulated: bool) -> go.Figure:

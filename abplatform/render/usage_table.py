@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from abplatform.render import SIMULATED
+from abplatform.render.waste import money
 from abplatform.store.queries.usage import LABELS, Grouping, Usage, fields_of
 
+IN_DOLLARS = {
+    "cost": "credits",
+    "per_user-day": "credits_per_user_day",
+    "per_active_hour": "credits_per_active_hour",
+}
 INCOMPLETE = (
     "Incomplete credits are known from transcripts alone, which leave out calls such as titles and "
     "compactions, so the true cost is higher."
@@ -15,10 +21,15 @@ INCOMPLETE = (
 
 def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool) -> str:
     def cells(name: str) -> list[str]:
+        if field := IN_DOLLARS.get(name):
+            return [in_dollars(getattr(row, field)) for row in rows]
         return [_cell(getattr(row, name)) for row in rows]
 
     is_incomplete = any(row.incomplete_credits for row in rows)
     names = [name for name in fields_of(by) if is_incomplete or name != "incomplete_credits"]
+    # The two ratios are given where the Usage page has them: for each day, and for the total.
+    after_credits = names.index("credits") + 1
+    names[after_credits:after_credits] = IN_DOLLARS if by in (None, "day") else ["cost"]
     if not rows:
         lines = ["No usage is stored."]
     elif by:
@@ -28,6 +39,10 @@ def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool)
         lines = _side_by_side([([*map(_heading, names)], True), ([cells(name)[0] for name in names], False)])
     lines += [INCOMPLETE] * is_incomplete
     return "\n".join([SIMULATED, *lines] if simulated else lines)
+
+
+def in_dollars(credits: float | None) -> str:
+    return "unknown" if credits is None else money(credits)
 
 
 def _side_by_side(columns: Sequence[tuple[list[str], bool]]) -> list[str]:

@@ -18,6 +18,7 @@ from abplatform.server.processes.questions import AnalysisOf
 from abplatform.server.state.exposure_buffer import ExposureBuffer
 from abplatform.server.state.flag_cache import FlagCache
 from abplatform.server.state.group_commit import GroupCommit
+from abplatform.server.state.list_reader import ListReader
 from abplatform.server.state.refusal_buffer import RefusalBuffer
 from abplatform.server.state.result_reader import ResultReader
 from abplatform.server.state.stream_limit import StreamLimit
@@ -50,7 +51,9 @@ class Services:
         )
         self._flusher = ThreadPoolExecutor(1)
         self.group_commit = GroupCommit(self.database)
-        self.results = ResultReader(self.database, analyst or Analyst(self.database))
+        answering = analyst or Analyst(self.database)
+        self.results = ResultReader(self.database, answering)
+        self.listing = ListReader(self.database, answering)
 
     def current_results(
         self, key: str, number: int | None, by: Sequence[str] = (), since: str = "", until: str = ""

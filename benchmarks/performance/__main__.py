@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.performance import commands, notebook, routes, stop_latency, targets
+from benchmarks.performance import commands, long_list, notebook, routes, stop_latency, targets
 from benchmarks.performance.dataset import Dataset
 from benchmarks.performance.peers import Peers
 from benchmarks.performance.report import MILLION, TEN_MILLION, Cell, Row, failure, saved_cells, table
@@ -34,6 +34,7 @@ STEPS: dict[str, Callable[[Stage], Iterator[Row]]] = {
     "twenty": targets.twenty_experiments,
     "history": targets.twice_the_history,
     "memory": targets.memory,
+    "list": long_list.two_hundred,
 }
 DOORS = ["notebook", "routes", "copying", "commands", "laptop"]
 GROUPS = {"doors": DOORS, "targets": [step for step in STEPS if step not in DOORS]}
@@ -67,6 +68,7 @@ def cells(options: argparse.Namespace) -> Iterator[Cell]:
             skipped = {"frame"} if server else set()
             skipped |= {"memory"} if shape != "team" else set()
             skipped |= {"laptop"} if server or (size, shape) != ("1M", "team") else set()
+            skipped |= {"list"} if (size, shape) != ("10k", "team") else set()
             steps = [step for step in STEPS if step in chosen - skipped]
             with workspace(server) as space:
                 for step, row in measure(Stage(space, data, peers), steps):

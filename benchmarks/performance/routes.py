@@ -22,6 +22,7 @@ ROUTES = [
     "GET /api/features/{flags_key}",
     "GET /sub/{flags_key}",
     "GET /",
+    "GET /savings.json",
     "GET /experiments/{key}",
     "GET /experiments/{key}?by=surface",
     "GET /experiments/{key}?since={last_week}",

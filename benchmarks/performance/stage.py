@@ -16,6 +16,7 @@ from abplatform.events import Exposure
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.events import exposures
 from abplatform.store.events.ingest import ingest
+from abplatform.store.runs.definitions import load_runs
 from abplatform.store.runs.stops import stop_by_hand
 from abplatform.store.totals.ledger.refresh import refresh_ledger
 from benchmarks.performance.clients import Server
@@ -58,9 +59,14 @@ class Stage:
         return self.command("import", self.data.file(), "--experiment", KEY)
 
     def enrol(self, key: str, start: int) -> None:
-        """Another experiment, with exposures put straight into their table: ingest is not measured here."""
-        runs, rows = {key: [self.define(key, start)]}, []
-        for sent in self.data.exposures(key, start, self.data.sessions()):
+        self.define(key, start)
+        self.expose(key)
+
+    def expose(self, key: str) -> None:
+        """The exposures go straight into their table, because ingest is not measured here."""
+        with self.space.database.read() as connection:
+            runs, rows = load_runs(connection, [key]), []
+        for sent in self.data.exposures(key, runs[key][0].starts_at or START, self.data.sessions()):
             exposure = parse_event(sent, now=clock.now())
             assert isinstance(exposure, Exposure)
             rows.append(place_exposure(exposure, runs))

@@ -25,7 +25,8 @@ class Analyst:
         # Few threads, however many people look: each keeps the memory that it has freed.
         self._queues = {kind.queue: ThreadPoolExecutor(1) for kind in KINDS.values()}
         self._queued: WeakValueDictionary[Question[Any], Future[str]] = WeakValueDictionary()
-        self._wanted: dict[Question[Any], None] = {}
+        self._wanted: dict[Question[Any], None] = {}  # by a page that is open
+        self._unwatched: dict[Question[Any], None] = {}
         # No answer waits for a write, so results stay readable on a full disk. None discards a row.
         self._unsaved: dict[Question[Any], StoredResult | None] = {}
         self._prepared: Mapping[str, object] = {}
@@ -42,21 +43,24 @@ class Analyst:
 
     def refresh_wanted(self) -> None:
         """One at a time, so that somebody who waits for an answer is never behind more than one."""
-        for question in list(self._wanted):
-            try:
-                with suppress(InputError):
-                    self.answer(question)
-            finally:
-                del self._wanted[question]
+        while self._wanted or self._unwatched:
+            # They take turns, so an open page waits for none of the hundreds that a start brings.
+            for waiting in filter(None, (self._wanted, self._unwatched)):
+                question = next(iter(waiting.copy()))
+                try:
+                    with suppress(InputError):
+                        self.answer(question)
+                finally:
+                    del waiting[question]
 
     def prepare_pages(self) -> None:
         """So that a visitor does not wait after a start or an edit, nor finds a page hours old."""
         with self._database.read() as connection:
             runs, now = latest_runs(connection), clock.now()
         states = {key: (run, run.state(now), now // UNWATCHED_PERIOD) for key, run in runs.items()}
-        for key, run in runs.items():
+        for key, run in sorted(runs.items(), key=lambda item: not item[1].is_enrolling(now)):
             if states[key] != self._prepared.get(key):
-                self.refresh_soon(AnalysisOf(key=key, run=run.number))
+                self._unwatched[AnalysisOf(key=key, run=run.number)] = None
         self._prepared = states
 
     def save(self) -> None:

@@ -22,7 +22,7 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.events.rejections import unknown_variant_rejections
 from abplatform.store.queries.sessions import DearSession, dearest_sessions
-from abplatform.store.queries.usage import Usage, usage
+from abplatform.store.queries.usage import UsagePeriod, usage_by_day
 from abplatform.store.runs import benches, history
 from abplatform.store.runs.definitions import find_run
 from abplatform.store.totals.versions import data_version, span_of_days
@@ -50,10 +50,14 @@ class Question(BaseModel, Generic[T], frozen=True):
 
     def versions(self, connection: "Connection") -> Versions:
         plan, data = self._inputs(connection)
-        # A deletion counts as part of the plan, so that no page names a user who has been forgotten.
-        plan = _RELEASE, _shape_of(type(self)), shared_settings.read(connection, "deletions"), plan
         data = shared_settings.read(connection, "revision"), data
-        return Versions(digest(repr(plan)), digest(repr(data)))
+        return Versions(
+            self._plan_version(plan, shared_settings.read(connection, "deletions")), digest(repr(data))
+        )
+
+    def _plan_version(self, plan: object, deletions: str) -> str:
+        # A deletion counts as part of the plan, so that no page names a user who has been forgotten.
+        return digest(repr((_RELEASE, _shape_of(type(self)), deletions, plan)))
 
     def _inputs(self, connection: "Connection") -> tuple[object, object]:
         return shared_settings.time_zone(connection), data_version(connection)
@@ -82,6 +86,10 @@ class _AboutRun(Question[T], frozen=True):
 
     def _run(self, connection: "Connection") -> Run:
         return find_run(connection, self.key, self.run)
+
+    def plan_version_of(self, run: Run, deletions: str, now: int) -> str:
+        """The same as in `versions`, with no query."""
+        return self._plan_version((run, run.state(now)), deletions)
 
     def _inputs(self, connection: "Connection") -> tuple[object, object]:
         run, now = self._run(connection), clock.now()
@@ -121,16 +129,18 @@ class DearestSessionsOf(_AboutRun[dict[str, list[DearSession]]], frozen=True):
         return dearest_sessions(database, run, self.count)
 
 
-class DailyUsage(Question[list[Usage]], frozen=True):
-    """The last days that have any usage, however long ago they were."""
+class DailyUsage(Question[UsagePeriod], frozen=True):
+    """Of a period, or else of the last days that have any usage, however long ago they were."""
 
-    answer_type = TypeAdapter(list[Usage])
+    answer_type = TypeAdapter(UsagePeriod)
     queue = "usage"
-    days: int
+    period: DateRange
+    days: int | None
 
-    def compute(self, database: Database) -> list[Usage]:
+    def compute(self, database: Database) -> UsagePeriod:
         with database.read() as connection:
-            return usage(connection, "day", since=_first_of_latest(connection, self.days))
+            since = _first_of_latest(connection, self.days) if self.days else self.period.since
+            return usage_by_day(connection, since, self.period.until)
 
 
 class Spend(Question[WasteReport], frozen=True):

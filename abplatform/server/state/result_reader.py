@@ -1,9 +1,9 @@
 """Results for routes: from stored rows where they will do, and otherwise from the analyst."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fastapi import HTTPException
 
@@ -16,6 +16,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.runs.stored_results import StoredResult, stored_result
 
 T = TypeVar("T")
+Asked = TypeVar("Asked", bound=Question[Any])
 QUICK_SECONDS = 0.4
 PATIENCE_SECONDS = 1
 REST = 1  # as long as it took to compute, so that watching a page leaves the server time for other work
@@ -31,6 +32,20 @@ class _Found(NamedTuple):
     is_current: bool
 
 
+def catch_up(
+    analyst: Analyst | AnalystClient, behind: Mapping[Asked, StoredResult]
+) -> Iterator[tuple[Asked, str]]:
+    """New answers, if they are quick to compute. Otherwise the analyst is asked to store them later."""
+    seconds, now = sum(row.seconds for row in behind.values()), clock.now()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    with suppress(TimeoutError, UnavailableError):
+        for question, row in behind.items():
+            if seconds < QUICK_SECONDS:
+                yield question, analyst.answer(question, max(deadline - time.monotonic(), 0.01))
+            elif now - row.as_of > (1 + REST) * seconds * clock.SECOND:
+                analyst.refresh_soon(question)
+
+
 class ResultReader:
     def __init__(self, database: Database, analyst: Analyst | AnalystClient) -> None:
         self._database, self._analyst = database, analyst
@@ -44,22 +59,19 @@ class ResultReader:
         """For a page. What is slow to compute may lag behind events, but never behind a stop or an edit."""
         now, found = clock.now(), {question: self._look_up(question) for question in questions}
         behind = {question: row for question, (row, is_current) in found.items() if row and not is_current}
-        with suppress(TimeoutError, UnavailableError):
-            if sum(row.seconds for row in behind.values()) < QUICK_SECONDS:
-                deadline = time.monotonic() + PATIENCE_SECONDS
-                for question, row in behind.items():
-                    document = self._analyst.answer(question, max(deadline - time.monotonic(), 0.01))
-                    found[question] = _Found(row._replace(document=document), True)
-            else:
-                for question, row in behind.items():
-                    if now - row.as_of > (1 + REST) * row.seconds * clock.SECOND:
-                        self._analyst.refresh_soon(question)
+        for question, document in catch_up(self._analyst, behind):
+            found[question] = _Found(behind[question]._replace(document=document), True)
         return [
             Dated(question.parse(row.document), now if is_current else row.as_of)
             if row
             else Dated(question.parse(self._ask(question)), now)
             for question, (row, is_current) in found.items()
         ]
+
+    def stored(self, question: Question[T]) -> T | None:
+        """The last answer, if anybody has asked."""
+        row = self._look_up(question).row
+        return question.parse(row.document) if row else None
 
     def _look_up(self, question: Question[T]) -> _Found:
         with self._database.read() as connection:

@@ -24,10 +24,11 @@ from abplatform.store.totals.windows import FOREVER, Window, WindowReader
 
 Grouping = Literal["user", "session", "model", "day"]
 LABELS = ("user", "session", "model", "day")
+MOST_UNPRICED = 0.01  # of the calls. With more, a cost per day or per hour is unknown
 
 credits = func.coalesce(events.c.credits, events.c.priced_credits).label("credits")
 _UNTIMED, _DAILY = Measure("untimed rows"), Measure("daily rows")
-_INCOMPLETE = Measure("incomplete credits")
+_INCOMPLETE, _NEW_USERS = Measure("incomplete credits"), Measure("users in no other group")
 _SESSION_DAYS = m.DAYS.stored("session")
 _SUMMED = (m.CREDITS, m.CALLS.stored(), m.USAGE_ROWS, m.UNPRICED_ROWS, *m.TOKENS.values())
 
@@ -52,6 +53,23 @@ class Usage(NamedTuple):
     unpriced_calls: int = 0
     incomplete_credits: float = 0.0  # the part that is known only from transcripts that omit calls
 
+    @property
+    def credits_per_user_day(self) -> float | None:
+        return self._credits_per(self.user_days)
+
+    @property
+    def credits_per_active_hour(self) -> float | None:
+        return self._credits_per(self.active_hours)
+
+    def _credits_per(self, amount: float | None) -> float | None:
+        is_priced = self.unpriced_calls <= MOST_UNPRICED * (self.model_calls or 0)
+        return self.credits / amount if self.credits is not None and amount and is_priced else None
+
+
+class UsagePeriod(NamedTuple):
+    days: list[Usage]
+    total: Usage  # with no count of sessions, since one session can span several days
+
 
 def fields_of(by: Grouping | None) -> list[str]:
     """What users are shown of each row."""
@@ -71,15 +89,29 @@ def usage(
     until: date | None = None,
 ) -> list[Usage]:
     """One row for each group, or one for everything. Both dates count."""
-    zone, users, span = (
-        shared_settings.time_zone(connection),
-        all_users(connection),
-        span_of(connection, since, until),
+    return _rows(connection, _groups(connection, by, since, until), by)
+
+
+def usage_by_day(connection: Connection, since: date | None, until: date | None) -> UsagePeriod:
+    """With the total, from one reading."""
+    days = _groups(connection, "day", since, until)
+    sums = days.values | {m.UNITS: days.amounts(_NEW_USERS)}
+    whole = Slices((), days.owner, Coded(0 * days.labels.codes, [()]), sums).merged()
+    return UsagePeriod(
+        _rows(connection, days, "day"), _rows(connection, whole, None)[0]._replace(sessions=None)
     )
+
+
+def _groups(connection: Connection, by: Grouping | None, since: date | None, until: date | None) -> Slices:
+    users, span = all_users(connection), span_of(connection, since, until)
     parts = in_chunks(
         users, lambda own, some: _by_group(own, [Window(user, "", *span) for user in some], by), connection
     )
-    groups = joined(parts).merged()
+    return joined(parts).merged()
+
+
+def _rows(connection: Connection, groups: Slices, by: Grouping | None) -> list[Usage]:
+    zone = shared_settings.time_zone(connection)
     columns: dict[str, list[Any]] = {name: [None] * len(groups.owner) for name in LABELS} | _figures(groups)
     for place, name in enumerate(_labels_of(by)):
         columns[name] = [
@@ -112,11 +144,10 @@ def _by_group(connection: Connection, windows: list[Window], by: Grouping | None
         zip(*(Coded(codes[examples(group)], names).decoded() for codes, names in columns), strict=True)
     )
 
-    def once_for_each(*labels: str) -> Floats:
+    def once_for_each(*labels: str, across_groups: bool = False) -> Floats:
+        codes = [*[group] * (not across_groups), *(rows.label(name).distinct().codes for name in labels)]
         is_first = np.zeros(len(rows.owner))
-        is_first[
-            examples(grouped(rows.owner, group, *(rows.label(name).distinct().codes for name in labels)))
-        ] = 1
+        is_first[examples(grouped(rows.owner, *codes))] = 1
         return is_first
 
     sessions = rows.amounts(_SESSION_DAYS) if by == "day" else once_for_each("session")
@@ -129,6 +160,8 @@ def _by_group(connection: Connection, windows: list[Window], by: Grouping | None
         _UNTIMED: 1.0 * ~rows.label("grain").among([Grain.TIMED]),
         _DAILY: 1.0 * rows.label("grain").among([Grain.DAILY]),
     }
+    if by == "day":
+        values[_NEW_USERS] = once_for_each(across_groups=True)
     return Slices((), 0 * rows.owner, Coded(group, names if by else [()]), values).merged()
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, literal, select
 
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.runs import stored_results
@@ -22,6 +22,12 @@ class StoredResult(NamedTuple):
 def stored_result(connection: Connection, question: str) -> StoredResult | None:
     row = connection.execute(select(stored_results).filter_by(question=question)).first()
     return None if row is None else StoredResult(*row)
+
+
+def stored_versions(connection: Connection) -> dict[str, StoredResult]:
+    """Every row, by question, with an empty document."""
+    query = select(*(stored_results.c[name] for name in StoredResult._fields[:-1]), literal(""))
+    return {row.question: StoredResult(*row) for row in connection.execute(query)}
 
 
 def store_result(connection: Connection, result: StoredResult) -> None:

@@ -17,7 +17,7 @@ PAGES = [
 def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
     browser.get_by_text("Waiting for the first event").wait_for()
     lab.send(call("early", credits=1))
-    browser.get_by_text("Events are arriving").wait_for()
+    browser.get_by_text("1 of 6 done").wait_for()
     fill(lab, hypothesis="It saves.")
     lab.define("other", start=None)
 

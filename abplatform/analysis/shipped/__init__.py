@@ -1,0 +1,1 @@
+"""What shipped changes have saved, all together."""
