@@ -120,7 +120,7 @@ def ships(team: Team, effect: Effect, seed: int) -> list[float]:
         comparison = _compared(Snapshot(run, snapshot.totals, snapshot.cutoff, now=snapshot.now))
         shipped.append(
             bool(primaries_shown_better([comparison]))
-            and decide(comparison, check_health(comparison.snapshot), is_better=True)[0] == "ship"
+            and decide(comparison, check_health(comparison.snapshot), is_better=True).verdict == "ship"
         )
     return list(map(float, shipped))
 

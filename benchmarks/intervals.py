@@ -74,7 +74,7 @@ def coverage(seed: int) -> dict[str, bool]:
 def outcome(seed: int) -> str:
     comparison = compared("all", SHIP_USERS, seed)
     is_better = bool(primaries_shown_better([comparison]))
-    if decide(comparison, check_health(comparison.snapshot), is_better=is_better)[0] == "ship":
+    if decide(comparison, check_health(comparison.snapshot), is_better=is_better).verdict == "ship":
         return "ships"
     return "is held back by something else" if is_better else "is not shown to save"
 

@@ -10,14 +10,17 @@ from abplatform import clock
 from abplatform.agents.models import intended_models, is_model
 from abplatform.analysis import exclusions, exploratory
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
+from abplatform.analysis.decide.next_steps import in_context
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.verdict import decide
+from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.explain import over_time, profiles, reported, segments, why
+from abplatform.analysis.explain.direct_wording import saving_checks
 from abplatform.analysis.explain.quantiles import quantiles, session_percentiles
 from abplatform.analysis.explain.triggered import triggered
-from abplatform.analysis.explain.worth import worth
+from abplatform.analysis.explain.worth import worth, worth_sentence
+from abplatform.analysis.explained import Explained, Outline, note
 from abplatform.analysis.health import check_health
-from abplatform.analysis.metric_result import Verdict
 from abplatform.analysis.paired import paired_results
 from abplatform.analysis.results import (
     ControlResult,
@@ -29,6 +32,7 @@ from abplatform.analysis.results import (
     Role,
     StopResult,
     VariantResult,
+    Worth,
 )
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import label
@@ -58,8 +62,7 @@ def take_snapshot(
 
 class _Judged(NamedTuple):
     comparison: Comparison
-    verdict: Verdict
-    summary: str
+    outline: Outline
     health: list[Health]
 
 
@@ -71,7 +74,7 @@ def _judge_variants(database: Database, run: Run, *, now: int) -> dict[str, _Jud
     better = primaries_shown_better(comparisons)
     checked = ((c, check_health(c.snapshot, [c.variant])) for c in comparisons)
     return {
-        c.variant: _Judged(c, *decide(c, health, is_better=c.variant in better), health)
+        c.variant: _Judged(c, decide(c, health, is_better=c.variant in better), health)
         for c, health in checked
     }
 
@@ -119,18 +122,23 @@ def analyse(
         return None if instant is None else clock.to_datetime(instant, run.zone)
 
     def variant_result(judgement: _Judged) -> VariantResult:
-        comparison, verdict, summary, _ = judgement
+        comparison, outline, _ = judgement
         name, snapshot, signal = comparison.variant, comparison.snapshot, trigger or plan.trigger
         scores = {metric: comparison.result(metric) for metric in metrics}
         moved = why.why_cost_moved(comparison)
         # It is worked out after the verdict, which it can explain and never change.
         direct = forecasts.get(name) or reported.in_run(comparison, moved)
-        if direct and direct.lost and verdict != "invalid":
-            summary = f"{summary.removesuffix('.')}; {direct.lost}."
-        if days and verdict != "invalid":
-            verdict, summary = exploratory.in_place_of_a_verdict(comparison, days)
+        if days and outline.verdict != "invalid":
+            outline = exploratory.in_place_of_a_verdict(comparison, days)
             scores = {metric: exploratory.without_consequence(score) for metric, score in scores.items()}
-        summary += record.note_on(name, verdict) if record else ""
+        else:
+            passing = [
+                other for other, each in judged.items() if other != name and each.outline.verdict == "ship"
+            ]
+            outline = in_context(outline, comparison, passing)
+        if revised := record and record.note_on(name, outline.verdict):
+            outline = replace(outline, checklist=[*outline.checklist, note(revised.strip())])
+        monthly = worth(comparison)
         stop = run.stops.get(name)
         return VariantResult(
             units=snapshot.size(name),
@@ -140,10 +148,9 @@ def analyse(
             session_credits=session_percentiles(snapshot, name),
             metrics=scores,
             stopped=stop is not None,
-            verdict=verdict,
-            summary=summary,
+            **dict(_with_dollars(outline, comparison, monthly, direct)),
             stop=StopResult.model_validate(vars(stop) | {"at": local(stop.at)}) if stop else None,
-            worth=worth(comparison),
+            worth=monthly,
             direct=direct,
             why=moved,
             splits={
@@ -156,7 +163,7 @@ def analyse(
             trend=over_time.up_to_each_day(comparison),
             by_day=over_time.on_each_day(comparison),
             by_days_since_exposure=over_time.by_days_since_exposure(comparison),
-            as_planned=exclusions.as_planned(old.comparison, old.verdict, old.summary, planned)
+            as_planned=exclusions.as_planned(old.comparison, old.outline, planned)
             if (old := before_edits.get(name))
             else None,
         ).fit_to_show()
@@ -206,6 +213,17 @@ def analyse(
     )
 
 
+def _with_dollars(
+    outline: Outline, comparison: Comparison, monthly: Worth | None, direct: DirectSaving | None
+) -> Explained:
+    """A stop has its own figure and dollars, which the noisy estimates of that moment would blur."""
+    if outline.verdict == "invalid":
+        return outline.explained()
+    savings = saving_checks(direct, with_whole=outline.money is None)
+    money = outline.money or (worth_sentence(monthly, comparison) if monthly else None)
+    return replace(outline, money=money, checklist=[*outline.checklist, *savings]).explained()
+
+
 def _as_kept(results: Results, by: Sequence[str], trigger: str | None, days: DateRange) -> Results:
     kept = {
         *segments.BREAKDOWNS,
@@ -216,6 +234,9 @@ def _as_kept(results: Results, by: Sequence[str], trigger: str | None, days: Dat
             "Retention has deleted this run's events, so its results cannot be split in a new way."
         )
     shown = {name: variant.fit_to_show() for name, variant in results.treatments.items()}
+    for name, variant in shown.items():
+        if variant.worth and not variant.money:  # stored before a verdict had this sentence
+            shown[name] = variant.model_copy(update={"money": worth_sentence(variant.worth)})
     return results.model_copy(update={"variants": results.variants | shown})
 
 

@@ -11,7 +11,7 @@ from abplatform.analysis.decide.watch import Regression, find_regressions
 from abplatform.analysis.decide.zero_cost import ZeroCost, zero_cost
 from abplatform.analysis.metric_result import AverageUser, GuardrailStatus, MetricResult
 from abplatform.analysis.snapshot import Snapshot
-from abplatform.analysis.wording import change, in_sentence
+from abplatform.analysis.wording import change, gist, in_headline, in_sentence
 from abplatform.config.experiment import Judge
 from abplatform.stats.average_user import AverageUserTest
 from abplatform.stats.ratio import Estimate, RatioTest
@@ -88,6 +88,12 @@ class Comparison:
         primary, judge = self.run.plan.primary, judge or self.run.plan.judge
         whose = "the average user's " * (judge == "average_user")
         return change(whose + in_sentence(self.run, primary), self.estimate(primary, judge))
+
+    def subject(self, metric: str, judge: Judge = "bill") -> str:
+        return "the average user's " * (judge == "average_user") + in_headline(self.run, metric)
+
+    def gist(self, metric: str, judge: Judge = "bill") -> str:
+        return gist(self.subject(metric, judge), self.estimate(metric, judge))
 
     def judged_gain(self, margin: float = 0) -> float:
         """Of the primary, by the estimate that decides."""

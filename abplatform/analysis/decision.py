@@ -16,4 +16,4 @@ def judge(database: Database, run: Run, variant: str, now: int) -> Standing:
     except Exception as error:  # whoever gives a reason can still ship, and the other files still apply
         logger.error("The verdict on %s could not be computed: %r", run.key, error)
         return Standing(None, f"the analysis failed with {type(error).__name__}.")
-    return Standing(found.verdict, found.summary)
+    return Standing(found.verdict, found.in_short())

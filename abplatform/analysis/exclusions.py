@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.metric_result import Verdict
+from abplatform.analysis.explained import Outline
 from abplatform.analysis.results import AsPlanned, Excluded
 from abplatform.config.edit_wording import describe_exclusion, some_of
 from abplatform.config.exclusion import Exclusion
@@ -23,12 +23,12 @@ def excluded(exclusion: Exclusion, never_exposed: Set[str]) -> Excluded:
     )
 
 
-def as_planned(comparison: Comparison, verdict: Verdict, summary: str, metrics: Sequence[str]) -> AsPlanned:
-    snapshot = comparison.snapshot
+def as_planned(comparison: Comparison, outline: Outline, metrics: Sequence[str]) -> AsPlanned:
+    snapshot, verdict = comparison.snapshot, outline.verdict
     results = {name: comparison.result(name) for name in (*metrics, *comparison.regressions)}
     return AsPlanned(
         verdict=verdict,
-        summary=summary,
+        summary=outline.explained().in_short(),
         units=snapshot.size(comparison.variant),
         control_units=snapshot.size(snapshot.control),
         metrics={

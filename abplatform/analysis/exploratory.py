@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from abplatform import clock
 from abplatform.analysis.comparison import Comparison
-from abplatform.analysis.metric_result import MetricResult, Verdict
+from abplatform.analysis.explained import Outline, check, note
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.config.date_range import DateRange
 from abplatform.config.run import Run
 from abplatform.errors import InputError
@@ -31,5 +32,15 @@ def without_consequence(result: MetricResult) -> MetricResult:
     return result.model_copy(update={"watched": "worse"}) if result.watched else result
 
 
-def in_place_of_a_verdict(comparison: Comparison, days: DateRange) -> tuple[Verdict, str]:
-    return "inconclusive", f"Exploratory, not a verdict: {days}, {comparison.primary_in_words()}."
+def in_place_of_a_verdict(comparison: Comparison, days: DateRange) -> Outline:
+    plan, primary = comparison.run.plan, f"{days}, {comparison.primary_in_words()}"
+    return Outline(
+        "inconclusive",
+        f"Exploratory, not a verdict: on these days, {comparison.gist(plan.primary, plan.judge)}",
+        [
+            check("primary", None, primary, plan.primary),
+            note("some days can be picked to show almost anything"),
+        ],
+        "For the verdict, look at the whole run.",
+        opening=f"Exploratory, not a verdict: {primary}",
+    )

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from abplatform.analysis.direct_saving import DirectSaving
+from abplatform.analysis.explained import Explained
 from abplatform.analysis.metric_result import AverageUser, MetricResult, Part, Verdict
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.config.date_range import DateRange
@@ -153,10 +154,8 @@ class Excluded(Part):
     summary: str
 
 
-class VariantResult(ControlResult):
+class VariantResult(Explained, ControlResult):
     stopped: bool
-    verdict: Verdict
-    summary: str
     stop: StopResult | None
     worth: Worth | None
     direct: DirectSaving | None = None

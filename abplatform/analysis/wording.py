@@ -1,11 +1,16 @@
 """Numbers and names as sentences say them."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.stats.ratio import Estimate
+from abplatform.text import counted as counted
+
+AFTER_A_STOP = "Fix the variant, then raise `run` in the experiment's file to test it again."
+NAME_IN_A_HEADLINE = 36  # characters, so that a long name leaves room for the figure
 
 
 def label(run: Run, metric: str) -> str:
@@ -15,6 +20,19 @@ def label(run: Run, metric: str) -> str:
 def in_sentence(run: Run, metric: str) -> str:
     text = label(run, metric)
     return text if text[1:2].isupper() else text[0].lower() + text[1:]
+
+
+def in_headline(run: Run, metric: str) -> str:
+    return clipped(in_sentence(run, metric), NAME_IN_A_HEADLINE)
+
+
+def clipped(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:].removesuffix(".") + "."
 
 
 def percent(share: float) -> str:
@@ -35,16 +53,29 @@ def interval(low: float | None, high: float | None, show: Callable[[float], str]
     return "no interval yet" if high is None else f"up to {show(high)}, no lower end yet"
 
 
+def higher_or_lower(effect: float) -> str:
+    size = percent(effect)
+    return "unchanged" if size == "0%" else f"{size} {'higher' if effect > 0 else 'lower'}"
+
+
 def change(subject: str, estimate: Estimate, *, with_interval: bool = True) -> str:
     if estimate.effect is None:
         return f"{subject} has no estimate ({estimate.reason})"
-    size = percent(estimate.effect)
-    moved = "is unchanged" if size == "0%" else f"is {size} {'higher' if estimate.effect > 0 else 'lower'}"
-    return (
-        f"{subject} {moved} ({interval(estimate.low, estimate.high)})"
-        if with_interval
-        else f"{subject} {moved}"
-    )
+    ends = f" ({interval(estimate.low, estimate.high)})" * with_interval
+    return f"{subject} is {higher_or_lower(estimate.effect)}{ends}"
+
+
+def gist(subject: str, estimate: Estimate) -> str:
+    """A change as a headline says it."""
+    if estimate.effect is None:
+        return f"{subject} has no estimate"
+    return change(subject, estimate, with_interval=False)
+
+
+def between(subject: str, estimate: Estimate) -> str:
+    if estimate.low is None or estimate.high is None:
+        return f"there is too little data to put a range on {subject}"
+    return f"{subject} is between {higher_or_lower(estimate.low)} and {higher_or_lower(estimate.high)}"
 
 
 def figure(value: float | None, *, is_proportion: bool = False) -> str:
@@ -62,12 +93,15 @@ def duration(span: float) -> str:
 
 
 def dollars(credits: float) -> str:
-    amount = credits / CREDITS_PER_DOLLAR
-    return f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}"
+    amount = abs(credits) / CREDITS_PER_DOLLAR
+    return "-" * (credits <= -0.5) + (f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def around_dollars(text: str) -> list[str]:
+    """What comes before a sentence's first amount, the amount, and the rest, so that it can stand out."""
+    return re.split(
+        r"((?:between \$\S+ \w+ and )?\$[\d,.]*\d(?: more| less)?(?: a month| a day)?)", text, maxsplit=1
+    )
 
 
 def listed(items: Iterable[str]) -> str:

@@ -73,9 +73,11 @@ def _review(database: Database, run: Run, only_new: bool) -> list[Finding]:
 
 
 def _ending(run: Run, results: Results, now: int) -> tuple[history.Entry, str]:
-    summaries = " ".join(f"{name}: {variant.summary}" for name, variant in results.treatments.items())
+    lines = [f"{name}: " + "\n".join(variant.as_lines()) for name, variant in results.treatments.items()]
+    if len(lines) > 1:  # a receiver may cut a long message short
+        lines.insert(0, "\n".join(text.partition("\n")[0] for text in lines))
     how = "It has reached its end." if run.cutoff() == run.ends_at else "It was ended."
-    return history.Entry(now, "finished", history.KILL_SWITCH, f"{how} {summaries}"), "finished"
+    return history.Entry(now, "finished", history.KILL_SWITCH, "\n\n".join([how, *lines])), "finished"
 
 
 def _change(old: Record, new: Record) -> tuple[history.Entry, str]:

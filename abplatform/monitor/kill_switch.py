@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 from abplatform import clock
 from abplatform.analysis.analyse import take_snapshot
 from abplatform.analysis.comparison import ALPHA
+from abplatform.analysis.decide.checklist import health_problem
 from abplatform.analysis.decide.harm import Harm, find_harm
+from abplatform.analysis.decide.next_steps import IN_A_HARMED_HOLDOUT, stop_it
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.watch import find_regressions
 from abplatform.analysis.health import check_health, machines
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
+from abplatform.analysis.wording import sentence
 from abplatform.config.fields import format_percent
 from abplatform.config.run import Run, Stop
 from abplatform.errors import UnavailableError
@@ -178,7 +181,9 @@ def check_run(database: Database, run: Run, *, now: int, with_health: bool = Tru
             if not check.ok:
                 title = f"the health check {check.check} fails"
                 message = machines.WITHOUT_NAMES if check.check == machines.CHECK else check.message
-                findings.append(_alert(database, run, "health", title, message))
+                findings.append(
+                    _alert(database, run, "health", title, f"{sentence(health_problem(check))} {message}")
+                )
         findings += _ramp(database, snapshot, health, now)
     units = sum(map(snapshot.size, snapshot.enrolling_arms))
     return findings or [Finding(run.key, "fine", f"no harm shown in {units:,} {snapshot.units}.")]
@@ -201,8 +206,9 @@ def _regressions(database: Database, snapshot: Snapshot, variant: str, harms: li
 
 def _act_on(database: Database, run: Run, variant: str, harm: Harm) -> list[Finding]:
     if _keeps_running(run):
-        message = f"{variant} does harm and keeps running: {harm.reason}. {harm.evidence['cost']}"
-        return [_alert(database, run, "harm", f"{variant} does harm", message.strip())]
+        message = f"{variant} does harm and keeps running: {harm.reason}. {harm.circumstances.cost}"
+        message += f" Next: {IN_A_HARMED_HOLDOUT if run.plan.holdout else stop_it(run, variant)}"
+        return [_alert(database, run, "harm", f"{variant} does harm", message)]
     with database.read(urgent=True) as connection:
         current = find_run(connection, run.key, run.number)
     # The evidence is against the plan that was read. If that has changed, the next pass decides.

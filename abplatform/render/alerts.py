@@ -1,11 +1,11 @@
-"""An alert as receivers get it, and its delivery as people read it."""
+"""An alert as receivers get it."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from abplatform import clock
-from abplatform.store.runs.alerts import Alert, Delivery
+from abplatform.analysis.wording import AFTER_A_STOP
+from abplatform.store.runs.alerts import Alert
 
 # Chat services act on links, mentions and tags in any text, and names and reasons are users' text.
 _INERT = str.maketrans({"<": "‹", ">": "›", "[": "(", "]": ")", "@": "@\u200b"})
@@ -39,17 +39,22 @@ def severity(alert: Alert) -> Severity:
 
 
 def page_of(alert: Alert) -> str:
-    return f"/experiments/{quote(alert.experiment)}?run={alert.run}" if alert.experiment else "/status"
+    if not alert.experiment:
+        return "/status"
+    variant = f"&variant={quote(str(alert.data['variant']))}" if "variant" in alert.data else ""
+    return f"/experiments/{quote(alert.experiment)}?run={alert.run}{variant}"
 
 
 def notice(alert: Alert, site: Site) -> Notice:
     link = site.url.rstrip("/") + page_of(alert)
     title = f"(Simulated) {alert.title}" if site.simulated else alert.title
+    is_automatic_stop = alert.kind == "stopped" and bool(alert.data.get("evidence"))
+    message = alert.message + f" Next: {AFTER_A_STOP}" * is_automatic_stop
     facts = {
         "experiment": alert.experiment,
         "run": alert.run,
         "title": title,
-        "message": alert.message,
+        "message": message,
         "url": link,
         "severity": severity(alert),
     }
@@ -58,18 +63,5 @@ def notice(alert: Alert, site: Site) -> Notice:
         "timestamp": clock.to_datetime(alert.at).isoformat(),
         "data": {**facts, "simulated": site.simulated, **alert.data},
     }
-    words = (title.translate(_INERT), alert.message.translate(_INERT))
+    words = (title.translate(_INERT), message.translate(_INERT))
     return Notice(alert.id, *words, link, severity(alert), payload)
-
-
-def delivery_state(deliveries: Sequence[Delivery]) -> str:
-    def state(delivery: Delivery) -> str:
-        if delivery.delivered_at:
-            return "delivered"
-        failed = f" after {delivery.attempts} tries ({delivery.last_error})" if delivery.last_error else ""
-        return f"{'waiting' if delivery.next_at else 'given up'}{failed}"
-
-    return (
-        "; ".join(f"{delivery.receiver}: {state(delivery)}" for delivery in deliveries)
-        or "sent to no receiver"
-    )

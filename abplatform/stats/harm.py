@@ -1,5 +1,6 @@
 """The kill switch's two tests of "the variant is worse than its margin"."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -29,11 +30,14 @@ TOTAL_AGREES_Z = 1.0
 # can see (its reach: what a doubling does to its z), the more it must agree.
 SHARE_OF_REACH, TOTAL_IS_SURE_Z = 0.3, 2.0
 FAR_BEYOND = 1.25  # times the margin. The total need not agree with harm that large, only not disagree
+LARGEST_RATIO, HALVINGS = 1024.0, 16  # which find a size to within 0.02%
+
+Whose = Literal["total", "typical_unit", "average_user"]
 
 
 @dataclass(frozen=True)
 class HarmTest:
-    name: Literal["total", "typical_unit", "average_user"]
+    name: Whose
     z: float  # positive towards harm
     boundary: float
 
@@ -75,6 +79,32 @@ def each_harm_test(sample: Sample, *, margin: float, harm_sign: int, alpha: floa
     ):
         yield second(sample, theta, harm_sign, alpha)
     yield HarmTest("total", z, boundary(alpha, total.sample.information))
+
+
+def size_of_harm(
+    sample: Sample, whose: Whose, *, margin: float, harm_sign: int, alpha: float
+) -> float | None:
+    """The relative change that a test sees, which is where its z is 0. None if that is out of all scale."""
+    if sample.user is not None:
+        sample = sample.only(sample.user != _largest(sample, sample.user))
+    if whose == "total":
+        sample = sample.only(np.arange(len(sample.y)) != _largest(sample))
+    total = _total_test(sample, 1 + harm_sign * margin, harm_sign)
+    second = _average_user_test if whose == "average_user" else _typical_test
+
+    def is_beyond(log_theta: float) -> bool:
+        theta = math.exp(log_theta)
+        return (
+            harm_sign * total.z(theta) if whose == "total" else second(sample, theta, harm_sign, alpha).z
+        ) > 0
+
+    near, far = 0.0, harm_sign * math.log(LARGEST_RATIO)
+    if is_beyond(far) or not is_beyond(near):
+        return None
+    for _ in range(HALVINGS):
+        middle = (near + far) / 2
+        near, far = (middle, far) if is_beyond(middle) else (near, middle)
+    return math.expm1((near + far) / 2)
 
 
 def _total_test(sample: Sample, theta: float, harm_sign: int) -> RatioTest:

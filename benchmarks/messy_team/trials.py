@@ -95,11 +95,11 @@ def from_totals(stored: Stored, arm: Arm, seed: int) -> Outcome:
             return Outcome(first_ship, look, None)
         # Most of the time would go into verdicts that cannot change the outcome.
         if (first_ship is None or comparison.has_ended) and primaries_shown_better([comparison]):
-            verdict, summary = decide(comparison, check_health(comparison.snapshot), is_better=True)
-            if verdict == "ship":
+            found = decide(comparison, check_health(comparison.snapshot), is_better=True)
+            if found.verdict == "ship":
                 first_ship = look if first_ship is None else first_ship
                 if comparison.has_ended:
-                    return Outcome(first_ship, None, summary)
+                    return Outcome(first_ship, None, found.explained().summary)
     return Outcome(first_ship, None, None)
 
 

@@ -23,11 +23,12 @@ def test_a_stop_alert_is_signed_and_says_what_why_how_much_and_where(lab, cli, w
     data = Webhook(SECRET).verify(request.body, request.headers)["data"]
     assert (data["title"], data["url"]) == (
         "test: stopped new",
-        "https://ab.example.com/experiments/test?run=1",
+        "https://ab.example.com/experiments/test?run=1&variant=new",
     )
     assert data["evidence"]["credits_per_day"] == 60 * 600 / 2
     for words in (
-        "its 5% margin (600.00 overall",
+        "% higher, which is worse by more than its 5% margin.",
+        "Next: Fix the variant",
         "costing $180 a day, about $120 more",
         "at their next launch",
     ):
@@ -73,7 +74,7 @@ def test_a_hung_receiver_delays_neither_the_stop_nor_the_others_and_no_url_shows
             assert {d.last_error for d in alerts_of(lab)[0][1] if d.receiver.startswith("Webhook")} == {None}
             shown = server.http.get("/alerts", headers=(viewer := lab.bearer("viewer"))).text
             shown += server.http.get("/metrics", headers=viewer).text
-    assert service.requests[0].json["message"].endswith(f"{server.url}/experiments/test?run=1")
+    assert service.requests[0].json["message"].endswith(f"{server.url}/experiments/test?run=1&variant=new")
     assert "test: stopped new" in shown
     assert "CANARY" not in shown + server.output + lab.stored_bytes().decode(errors="ignore")
 

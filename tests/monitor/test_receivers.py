@@ -97,7 +97,7 @@ def test_a_long_reason_is_cut_to_the_receivers_limit_and_keeps_its_link(
     (text,) = map(text_of, posted)
     assert limit - 50 < len(text) <= limit
     assert text.startswith("test: stopped new")
-    assert text.endswith("/experiments/test?run=1")
+    assert text.endswith("/experiments/test?run=1&variant=new")
 
 
 def test_only_harm_and_an_unguarded_experiment_are_critical(lab, cli, monkeypatch, posted):

@@ -131,7 +131,7 @@ def test_harm_in_one_group_is_not_shipped_for_all(compare):
         header="task,arm,cost,ok,kind",
     )
     assert found["groups"]["review"]["variants"]["new"]["verdict"] == "ship"
-    assert found["variants"]["new"]["summary"] == "Do not ship: it does harm on cli."
+    assert found["variants"]["new"]["headline"] == "Do not ship: it does harm on cli"
 
 
 def test_a_trigger_keeps_whole_tasks_and_needs_control_to_log_it(compare):

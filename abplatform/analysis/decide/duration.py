@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from abplatform.store.totals.measures import LAST_TIME, LAST_USAGE_TIME
 STRAY_SHARE = 0.01
 
 
+class Wait(NamedTuple):
+    clause: str
+    until: int | None  # None where only more data ends it
+
+
 def is_untimed(snapshot: Snapshot) -> bool:
     """Whether the data is mostly of imported rows without a time, which all lie at the start."""
     timed, not_daily = (
@@ -26,7 +32,7 @@ def is_untimed(snapshot: Snapshot) -> bool:
     return bool(2 * timed < not_daily)
 
 
-def too_short(snapshot: Snapshot) -> str | None:
+def too_short(snapshot: Snapshot) -> Wait | None:
     """Why `min_days` holds a ship back. It counts from the first exposures to the last usage."""
     run, totals, now = snapshot.run, snapshot.totals, snapshot.now
     last_times = totals.per_unit(LAST_USAGE_TIME)
@@ -46,22 +52,24 @@ def too_short(snapshot: Snapshot) -> str | None:
     left_out = sum(max(min(end, covered) - max(start, begin), 0) for start, end in run.excluded_days)
     days = math.floor(max(covered - begin - left_out, 0) / clock.DAY * 10) / 10
     data = "mature data" if run.wait else "data"
-    said = f"the {data} covers {days:g} of the {run.plan.min_days:g} days that `min_days` asks for"
+    asked = f"{run.plan.min_days:g} day{'s' * (run.plan.min_days != 1)}"
+    said = f"the {data} covers {days:g} of the {asked} that `min_days` asks for"
     if (soonest := min(due, run.ends_at or due) + run.wait) <= now or run.closed_at:
-        return said
-    return f"{said}, so it cannot ship before {clock.describe(soonest, run.zone)}"
+        return Wait(said, None)
+    return Wait(f"{said}, so it cannot ship before {clock.describe(soonest, run.zone)}", soonest)
 
 
-def waiting_for(snapshot: Snapshot) -> str | None:
+def waiting_for(snapshot: Snapshot) -> Wait | None:
     """What a run that has an end still needs time for."""
     run, cutoff, now = snapshot.run, snapshot.cutoff, snapshot.now
     if not (run.wait and cutoff and now < cutoff + run.wait):
         return None
     waits = {name: wait for name in run.deciding_metrics if (wait := run.metrics[name].wait)}
     names = listed(in_sentence(run, name) for name, wait in waits.items() if now < cutoff + wait)
-    return (
+    return Wait(
         f"the verdict is waiting for {names} until "
-        f"{clock.describe(cutoff + run.wait, run.zone)}, when the last tasks have had time for their outcomes"
+        f"{clock.describe(cutoff + run.wait, run.zone)}, when the last outcomes have had time to come",
+        cutoff + run.wait,
     )
 
 

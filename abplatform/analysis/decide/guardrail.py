@@ -7,7 +7,7 @@ import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.snapshot import Snapshot
-from abplatform.stats.harm import TESTS_PER_GUARDRAIL, HarmTest, harm_tests
+from abplatform.stats.harm import TESTS_PER_GUARDRAIL, HarmTest, Whose, harm_tests, size_of_harm
 from abplatform.stats.sequential import Floats, Sample
 from abplatform.store.totals.measures import CREDITS, LAST_USAGE_TIME, UNPRICED_ROWS, USAGE_ROWS, Measure
 
@@ -29,6 +29,11 @@ class Outcome(NamedTuple):
     tests: list[HarmTest]
     alpha: float
     is_gross: bool
+
+    @property
+    def whose(self) -> Whose:
+        """The test that showed the harm."""
+        return next(test.name for test in self.tests if test.shows_harm)
 
 
 def alpha_per_test(snapshot: Snapshot, guardrails: int, *, is_gross: bool = False) -> float:
@@ -62,6 +67,14 @@ class Guardrail:
         ):
             return Outcome(tests, alpha, is_gross=True)
         return None
+
+    def size(self, outcome: Outcome) -> float | None:
+        """The relative change, as the test that showed the harm sees it."""
+        tested = replace(self, snapshot=self.snapshot.with_young_units()) if outcome.is_gross else self
+        margin = self.snapshot.margins[self.metric]
+        return size_of_harm(
+            tested._sample(), outcome.whose, margin=margin, harm_sign=self._sign, alpha=outcome.alpha
+        )
 
     def tests(self, margin: float, alpha: float) -> list[HarmTest]:
         return harm_tests(self._sample(), margin=margin, harm_sign=self._sign, alpha=alpha)

@@ -11,9 +11,16 @@ from abplatform import clock
 from abplatform.analysis.decide.guardrail import Guardrail, Outcome
 from abplatform.analysis.health.enrolment import sample_ratio
 from abplatform.analysis.snapshot import Snapshot
-from abplatform.analysis.wording import dollars, figure, in_sentence, percent, signed_percent
-from abplatform.stats.average_user import AverageUserTest
-from abplatform.stats.harm import HarmTest
+from abplatform.analysis.wording import (
+    counted,
+    dollars,
+    figure,
+    higher_or_lower,
+    in_headline,
+    in_sentence,
+    percent,
+)
+from abplatform.stats.harm import HarmTest, Whose
 from abplatform.stats.ratio import RatioTest
 from abplatform.store.totals.measures import CREDITS, Measure
 
@@ -26,6 +33,10 @@ class Breach:
     control_value: float
     alpha_per_test: float
     tests: list[HarmTest]
+    whose: Whose  # the test that fired
+    effect: float | None  # the relative change that it saw
+    is_repriced: bool  # the two values are then at the latest prices
+    headline: str
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class PastLimit:
     limits: dict[str, float]
     users_above: int
     control_users_above: int
+    headline: str
 
 
 @dataclass(frozen=True)
@@ -74,7 +86,7 @@ def find_harm(snapshot: Snapshot, variant: str) -> list[Harm]:
     if not found:
         return []
     circumstances = _circumstances(snapshot, variant)
-    caveat = ", though the sample ratio is off too" if circumstances.sample_ratio_alarm else ""
+    caveat = ", though the arms did not fill as planned either" if circumstances.sample_ratio_alarm else ""
     return [Harm(reason + caveat, finding, circumstances) for reason, finding in found]
 
 
@@ -103,31 +115,48 @@ def _past_the_limit(snapshot: Snapshot, variant: str) -> list[tuple[str, PastLim
     scale = snapshot.shares[variant] / snapshot.shares[snapshot.control]
     if not users > limits.users >= min(in_control * scale, 1 + (in_control - 1) * scale):
         return []
+    headline = f"{counted(users, 'user')} had a session that cost over {dollars(limits.session_credits)}"
     reason = (
-        f"users with a session above {limits.session_credits:,.10g} credits number {users:,}, "
-        f"past the limit of {limits.users:,} (control has {in_control:,})"
+        f"{headline}, which is past the limit of {counted(limits.users, 'user')} (control has {in_control:,})"
     )
-    return [(reason, PastLimit(limits.model_dump(), users, in_control))]
+    return [(reason, PastLimit(limits.model_dump(), users, in_control, headline))]
 
 
 def _breach(snapshot: Snapshot, metric: str, variant: str, outcome: Outcome) -> tuple[str, Breach]:
     numerator, denominator, _ = snapshot.totals.ratios[metric]
     arms = (variant, snapshot.control)
     value, control_value = (_latest(snapshot, numerator, a) / _latest(snapshot, denominator, a) for a in arms)
-    repriced = " at the latest prices" * any(is_repriced(snapshot, metric, arm) for arm in arms)
-    is_proportion = snapshot.run.metrics[metric].is_proportion
-    margin = snapshot.margins[metric]
-    whose = {
-        "total": "",
-        "average_user": " for the average user",
-        "typical_unit": f" for the typical {snapshot.run.plan.unit.noun}",
-    }[next(test.name for test in outcome.tests if test.shows_harm)]
-    reason = (
-        f"{in_sentence(snapshot.run, metric)}{whose} is worse by {'far ' * outcome.is_gross}more than its "
-        f"{percent(margin)} margin ({figure(value, is_proportion=is_proportion)} overall{repriced}, "
-        f"against control's {figure(control_value, is_proportion=is_proportion)})"
+    run, margin = snapshot.run, snapshot.margins[metric]
+    repriced, effect = (
+        any(is_repriced(snapshot, metric, arm) for arm in arms),
+        Guardrail(snapshot, metric, variant).size(outcome),
     )
-    return reason, Breach(metric, margin, value, control_value, outcome.alpha, outcome.tests)
+    beyond = f"worse by {'far ' * outcome.is_gross}more than its {percent(margin)} margin"
+    if effect is None:  # as where one arm's value is 0
+        ours, theirs = (
+            figure(v, is_proportion=run.metrics[metric].is_proportion) for v in (value, control_value)
+        )
+        moved = f"is {ours} overall{' at the latest prices' * repriced}, against control's {theirs}"
+    else:
+        whose = {
+            "total": "",
+            "average_user": " for the average user",
+            "typical_unit": f" for the typical {run.plan.unit.noun}",
+        }
+        moved = f"is {higher_or_lower(effect)}{whose[outcome.whose]}"
+    headline = f"{in_headline(run, metric)} {moved}"
+    return f"{in_sentence(run, metric)} {moved}, which is {beyond}", Breach(
+        metric,
+        margin,
+        value,
+        control_value,
+        outcome.alpha,
+        outcome.tests,
+        outcome.whose,
+        effect,
+        repriced,
+        headline,
+    )
 
 
 def _circumstances(snapshot: Snapshot, variant: str) -> Circumstances:
@@ -138,18 +167,12 @@ def _circumstances(snapshot: Snapshot, variant: str) -> Circumstances:
         # A first few hours are not scaled up to a day: they may hold all of its work.
         per_day = float(_latest(snapshot, CREDITS, variant) / max(span / clock.DAY, 1))
         words = f"It was costing {dollars(per_day)} a day"
-        sample = snapshot.sample(metric, variant)
-        effect = RatioTest(sample).estimate(1.96).effect
+        effect = RatioTest(snapshot.sample(metric, variant)).estimate(1.96).effect
         if effect is not None and not snapshot.why_unknown(metric, snapshot.control):
             extra = per_day * effect / (1 + effect)
             words += (
                 f", about {dollars(abs(extra))} {'more' if extra > 0 else 'less'} than the control would have"
             )
-            if (average := AverageUserTest(sample).estimate(1.96).effect) is not None:
-                words += (
-                    f". That is {signed_percent(effect)} on the bill, "
-                    f"and {signed_percent(average)} for the average user"
-                )
     return Circumstances(
         units=snapshot.size(variant),
         control_units=snapshot.size(snapshot.control),

@@ -1,19 +1,27 @@
 """What it would take to settle a verdict that is open. z grows with the root of the units."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.decide.duration import STRAY_SHARE, is_untimed
-from abplatform.analysis.wording import counted, percent
+from abplatform.analysis.wording import percent
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import single_look_boundary
 
 POWER_Z = single_look_boundary(0.20)  # for an 80% chance of settling what is open
 ROUND_GAINS = (0.10, 0.05, 0.02, 0.01)
 LONGEST_RUN = 365 * clock.DAY
+
+
+class Settling(NamedTuple):
+    clause: str
+    days: float | None = None  # whole days more; infinite where it is over a year
+    is_after_the_end: bool = False
+    is_ruled_out: bool = False  # there is no gain left to find
 
 
 def possible_gain(comparison: Comparison) -> float | None:
@@ -24,7 +32,7 @@ def possible_gain(comparison: Comparison) -> float | None:
     return next((g for g in ROUND_GAINS if comparison.judged_gain(-g) > -comparison.boundary()), None)
 
 
-def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | None:
+def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> Settling | None:
     """From the estimates where they point to a ship, and otherwise from a truth that they still allow."""
     snapshot, primary = comparison.snapshot, comparison.run.plan.primary
     unsettled = [metric for metric in snapshot.margins if comparison.guardrail(metric) != "inside"]
@@ -37,7 +45,9 @@ def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | Non
     if needs_primary:
         seen = comparison.judged_gain()
         if not (gain := possible_gain(comparison)):
-            return f"any gain is under {percent(ROUND_GAINS[-1])}" if seen else None
+            return (
+                Settling(f"any gain is under {percent(ROUND_GAINS[-1])}", is_ruled_out=True) if seen else None
+            )
         if seen <= (at_gain := seen - comparison.judged_gain(-gain)) / 2:
             seen, condition = at_gain, f"the variant is truly {percent(gain)} better"
         # A bill that is shown to be better is inside any margin too, which the average user does not say.
@@ -51,28 +61,24 @@ def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> str | Non
         enough = (
             f"if {condition}, this many {snapshot.units} would settle it in the one look at a planned `end`"
         )
-        return None if comparison.is_final_look else enough
+        return None if comparison.is_final_look else Settling(enough)
     units = f"about {float(f'{more:.2g}'):,.0f} more {snapshot.units}"
-    return f"if {condition}, {units} would settle it{_when(comparison, growth)}"
+    return _with_days(f"if {condition}, {units} would settle it", comparison, growth)
 
 
-def _when(comparison: Comparison, growth: float) -> str:
+def _with_days(clause: str, comparison: Comparison, growth: float) -> Settling:
     """The time in which the evidence would grow that many times, going by how it has grown so far."""
     snapshot, run = comparison.snapshot, comparison.run
     began = int(np.quantile(snapshot.totals.exposed_at, STRAY_SHARE, method="lower"))
     reached = min(snapshot.as_of, snapshot.last_event or 0)
     if reached - began < clock.DAY or is_untimed(snapshot):
-        return ""
+        return Settling(clause)
     pace = _pace(comparison, began, reached) if run.plan.unit.is_whole_user else 1.0
     if math.log(growth) >= pace * math.log1p(LONGEST_RUN / (reached - began)):
-        way_out = ", though `unit: day` may" * (run.plan.unit.is_whole_user and not run.plan.holdout)
-        return f", so at this rate it will not settle within a year{way_out}"
+        return Settling(clause, math.inf)
     left = (growth ** (1 / pace) - 1) * (reached - began)
-    days = f"about {counted(math.ceil(left / clock.DAY), 'more day')}"
-    if comparison.has_ended:
-        return f", which would have taken {days}"
     is_late = run.ends_at is not None and reached + left > run.ends_at
-    return f", in {days}{', which is after the planned end' * is_late}"
+    return Settling(clause, math.ceil(left / clock.DAY), is_late)
 
 
 def _pace(comparison: Comparison, began: int, reached: int) -> float:

@@ -1,215 +1,254 @@
-"""The verdict on a variant, and the sentence that explains it."""
+"""The verdict on a variant, with its headline, its reasons and the next step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
-from abplatform.analysis.decide import duration, traps
+from abplatform.analysis.decide import checklist, duration, next_steps, traps
 from abplatform.analysis.decide.day_hazards import day_hazards
-from abplatform.analysis.decide.harm import is_repriced
 from abplatform.analysis.decide.hidden_cost import hidden_compactions
-from abplatform.analysis.decide.settling import possible_gain, units_to_settle
+from abplatform.analysis.decide.settling import ROUND_GAINS, possible_gain, units_to_settle
+from abplatform.analysis.decide.stopped import stopped_automatically
 from abplatform.analysis.explain.segments import harmed_surface
-from abplatform.analysis.explain.why import local_metric_trap
+from abplatform.analysis.explained import Check, Outline, check, note
 from abplatform.analysis.metric_result import Verdict
 from abplatform.analysis.results import Health
-from abplatform.analysis.wording import change, in_sentence, listed, percent
+from abplatform.analysis.wording import between, change, in_headline, in_sentence, listed, percent
 from abplatform.config.experiment import Judge
 
 # Below this many times the boundary, the interval's near end is under a third of the estimate.
 ONLY_JUST = 1.5
-_QUALITY_BY_DEFAULT = {"interrupts_per_task", "recoveries_per_task", "edit_failure_rate"}
-_HEALTH_PROBLEMS = {
-    "unpriced_calls": "too many calls have no known price",
-    "uncounted_cost": "some cost is not counted",
-    "incomplete_cost": "the arms differ in compactions whose cost is missing",
-    "quiet_arm": "telemetry from one arm is missing",
-    "client_versions": "the arms run different client versions",
-    "two_variants": "too many units were seen in two variants",
-    "unknown_variants": "too many exposures name an unknown variant",
-    "hash_mismatch": "too many exposures do not match the hash",
-    "clocks": "some clients' clocks are too far off to place their usage",
-    "lost_calls": "one arm seems to have lost model calls, so any saving may be lost telemetry",
-}
-
-_Decision = tuple[Verdict, list[str | None]]
 
 
-def decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> tuple[Verdict, str]:
+def decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> Outline:
     """`is_better` says whether the primary passed, corrected across the variants."""
-    verdict, clauses = _decide(comparison, health, is_better=is_better)
     run, snapshot = comparison.run, comparison.snapshot
-    if verdict != "invalid" and snapshot.size(snapshot.control):
-        said = "; ".join(filter(None, clauses))
-        clauses += [
-            regression.finding
-            for metric, regression in comparison.regressions.items()
-            if regression.finding not in said and comparison.standing(metric) != "breached"
-        ]
-        clauses.append(local_metric_trap(comparison))
-        arms = (comparison.variant, snapshot.control)
-        if any(is_repriced(snapshot, run.plan.unit.cost_metric, arm) for arm in arms):
-            clauses.append("a price changed during the run, so cost is compared at the latest prices")
-        if any(check.check == "incomplete_cost" for check in health):
-            clauses.append("cost is incomplete, since some model calls were not reported")
-        chosen = [
-            *run.plan.watched_guardrails,
-            *run.plan.metrics,
-            *_QUALITY_BY_DEFAULT & snapshot.totals.ratios.keys(),
-        ]
-        measured = [*snapshot.margins, *(name for name in chosen if not comparison.why_unknown(name))]
-        if not any(run.metrics[name].is_quality for name in (*measured, *comparison.regressions)):
-            clauses.append("quality not measured")
-    return verdict, "; ".join(filter(None, clauses)) + "."
-
-
-def _decide(comparison: Comparison, health: Sequence[Health], *, is_better: bool) -> _Decision:
-    run, snapshot = comparison.run, comparison.snapshot
-    stop, is_aa = run.stops.get(comparison.variant), run.plan.is_same_as_control(comparison.variant)
-    costs_nothing = comparison.zero_cost.finding if comparison.zero_cost else None
-    if any(check.consequence == "invalid" for check in health):
-        clause = "Invalid: the arms did not fill or report as planned, so they cannot be compared"
-        return "invalid", [clause, costs_nothing, f"it was stopped: {stop.reason}" if stop else None]
+    stop = run.stops.get(comparison.variant)
+    if any(each.consequence == "invalid" for each in health):
+        return _invalid(comparison, health)
     if stop and stop.evidence:
-        caveat = "an estimate at a stop is likely too large"
-        if is_aa:
-            caveat = "this is an A/A test, so that was a false alarm or a fault in the set-up"
-        return "do_not_ship", [f"Stopped automatically: {stop.reason}", caveat]
-
-    by_hand = f"it was stopped by hand ({stop.reason})" if stop else None
+        return stopped_automatically(comparison, stop, health)
+    by_hand = [note(f"it was stopped by hand ({stop.reason})")] if stop else []
     if not (snapshot.size(comparison.variant) or snapshot.size(snapshot.control)):
-        if stop or comparison.has_ended:
-            return "inconclusive", [f"Inconclusive: no {run.plan.unit.noun} was exposed", by_hand]
-        why = (
-            "the file has no start" if run.starts_at is None else f"no {run.plan.unit.noun} has been exposed"
-        )
-        return "continue", [f"No data yet: {why}"]
-    problems = [
-        _HEALTH_PROBLEMS.get(check.check, f"the health check {check.check} fails")
-        for check in health
-        if check.consequence == "blocks_ship"
+        return _without_data(comparison, by_hand)
+    closing = [*checklist.remarks(comparison), *checklist.health_checks(health)]
+    if run.plan.is_same_as_control(comparison.variant):
+        return _as_aa_test(comparison, [*closing, *by_hand])
+    checks = [
+        *checklist.primary_checks(comparison, is_better=is_better),
+        *checklist.guardrail_checks(comparison),
+        *closing,
     ]
-    if is_aa:
-        verdict: Verdict = "inconclusive" if stop or comparison.is_over else "continue"
-        return verdict, [_as_aa_test(comparison), *problems, by_hand]
-    if harm := _shown_harm(comparison):
-        return "do_not_ship", [f"Do not ship: {harm}", costs_nothing, by_hand]
-    if harm := harmed_surface(comparison):
-        return "do_not_ship", [f"Do not ship to everybody: {harm}", by_hand]
+    if found := _with_harm(comparison, [*checks, *by_hand]):
+        return found
     if stop:
-        return "inconclusive", [
-            f"Stopped by hand ({stop.reason}): {costs_nothing or comparison.primary_in_words()}"
-        ]
-    return _without_harm(comparison, problems, is_better=is_better)
+        primary = checklist.primary_clause(comparison, is_better=is_better)[1]
+        return Outline(
+            "inconclusive",
+            f"Stopped by hand: {stop.reason.removesuffix('.')}",
+            checks,
+            "Its users get the control. To test it again, raise `run` in the experiment's file.",
+            opening=f"Stopped by hand ({stop.reason}): {primary}",
+        )
+    return _without_harm(
+        comparison, checks, [each for each in health if each.consequence], is_better=is_better
+    )
 
 
-def _without_harm(comparison: Comparison, problems: list[str], *, is_better: bool) -> _Decision:
+def _invalid(comparison: Comparison, health: Sequence[Health]) -> Outline:
+    checks = checklist.health_checks(health)
+    if comparison.zero_cost:
+        checks.append(note(f"the variant {comparison.zero_cost.finding}"))
+    if stop := comparison.run.stops.get(comparison.variant):
+        checks.append(note(f"it was stopped: {stop.reason}"))
+    return Outline(
+        "invalid",
+        "Invalid: the arms did not fill or report as planned, so they cannot be compared",
+        checks,
+        "Find the exposures or events that one arm fails to send, then raise `run` in the experiment's file.",
+    )
+
+
+def _without_data(comparison: Comparison, by_hand: list[Check]) -> Outline:
+    run, now, noun = comparison.run, comparison.snapshot.now, comparison.run.plan.unit.noun
+    if by_hand or comparison.has_ended:
+        checks = [check("primary", "unknown", "there is nothing to compare", run.plan.primary), *by_hand]
+        again = (
+            "To test it, check that your clients ask for the flag, then raise `run` in the experiment's file."
+        )
+        return Outline("inconclusive", f"Inconclusive: no {noun} was exposed", checks, again)
+    if run.starts_at is None:
+        line = f"start: {clock.to_datetime(now + clock.DAY, run.zone):%Y-%m-%d}"
+        return Outline(
+            "continue",
+            "No data yet: the file has no start",
+            [check("time", "open", "this is a draft, so nobody gets the variant")],
+            f"To begin tomorrow, add `{line}` to the experiment's file.",
+            line_to_add=line,
+        )
+    start, nobody = clock.describe(run.starts_at, run.zone), f"No data yet: no {noun} has been exposed"
+    if now < run.starts_at:
+        checks = [check("time", "open", f"nobody gets the variant before {start}")]
+        wait = "Wait for the start, and meanwhile have your clients ask for the flag."
+        return Outline("continue", f"No data yet: it starts on {start}", checks, wait, opening=nobody)
+    checks = [check("time", "open", f"it has been running since {start}")]
+    look = f"Check that your clients ask for the flag {run.key}, and that they match its `targeting`."
+    return Outline("continue", nobody, checks, look)
+
+
+def _as_aa_test(comparison: Comparison, closing: list[Check]) -> Outline:
+    """All that would decide a real experiment shares 5% here."""
+    run, snapshot = comparison.run, comparison.snapshot
+    is_over = comparison.variant in run.stops or comparison.is_over
+    verdict: Verdict = "inconclusive" if is_over else "continue"
+    metrics = dict.fromkeys((run.plan.primary, *snapshot.margins))
+    level = comparison.boundary(ALPHA / (len(metrics) * len(run.plan.treatments)))
+    opening = f"A/A test, since {comparison.variant} and {snapshot.control} have the same value"
+    primary = comparison.primary_in_words()
+    if differing := [metric for metric in metrics if abs(comparison.gain(metric)) > level]:
+        seen = listed(change(in_sentence(run, name), comparison.estimate(name)) for name in differing)
+        found, first = "the arms differ, though they should agree", f"the arms should agree, but {seen}"
+        checks = [check("primary", "failed", first), note("chance does that in at most 1 run of 20")]
+        next_step = "Check the telemetry of both arms, then raise `run` to repeat the test."
+    elif comparison.estimate(run.plan.primary).effect is None:
+        found, first = "there is too little data to compare the arms", primary
+        checks = [check("primary", "unknown", primary, run.plan.primary)]
+        next_step = "Raise `run` to repeat it with more data." if is_over else "Keep it running."
+    else:
+        found = first = "the arms agree, as they should"
+        noise = f"{primary}, and a change of that size is too noisy to tell with this many {snapshot.units}"
+        checks = [check("primary", "met", noise, run.plan.primary)]
+        next_step = "Go on to a real experiment, whose variants have different values."
+    if any(each.kind == "health" and each.status == "failed" for each in closing):
+        next_step = next_steps.FIX_HEALTH
+    return Outline(verdict, f"A/A test: {found}", [*checks, *closing], next_step, f"{opening}: {first}")
+
+
+def _with_harm(comparison: Comparison, checks: list[Check]) -> Outline | None:
+    lead, next_step = "Do not ship", next_steps.after_harm(comparison)
+    if not (found := _shown_harm(comparison)):
+        if not (harm := harmed_surface(comparison)):
+            return None
+        lead, found = "Do not ship to everybody", (harm.partition(" (")[0], harm)
+        next_step = "Narrow its `targeting` to leave that surface out, then raise `run` to test it again."
+    headline, harm = found
+    if not any(harm.lower() in each.text.lower() for each in checks):
+        checks = [check("guardrail", "failed", harm), *checks]
+    checks = sorted(checks, key=lambda each: each.status != "failed")
+    return Outline("do_not_ship", f"{lead}: {headline}", checks, next_step, opening=f"{lead}: {harm}")
+
+
+def _shown_harm(comparison: Comparison) -> tuple[str, str] | None:
+    """For the headline, and in full."""
+    run = comparison.run
+    if comparison.harms:
+        return comparison.harms[0].finding.headline, comparison.harms[0].reason
+    for metric in comparison.snapshot.margins:
+        if comparison.guardrail(metric) == "breached":
+            return comparison.gist(metric), checklist.breach(comparison, metric)
+    judges: tuple[Judge, ...] = ("bill", run.plan.judge) if run.plan.goal == "improve" else ()
+    for judge in judges:
+        is_worse = comparison.direction(run.plan.primary, judge) == "worse"
+        if is_worse and not comparison.may_be_speed(run.plan.primary):
+            return comparison.gist(run.plan.primary, judge), comparison.primary_in_words(judge)
+    for metric, regression in comparison.regressions.items():
+        if regression.blocks_ship:
+            has_figure = comparison.estimate(metric).effect is not None
+            return comparison.gist(
+                metric
+            ) if has_figure else f"{in_headline(run, metric)} is worse", regression.finding
+    return None
+
+
+def _without_harm(
+    comparison: Comparison, checks: list[Check], problems: list[Health], *, is_better: bool
+) -> Outline:
     snapshot, plan, zero_cost = comparison.snapshot, comparison.run.plan, comparison.zero_cost
-    claims_saving, primary = plan.goal == "improve", comparison.primary_in_words()
-    found = [
+    claims_saving = plan.goal == "improve"
+    primary = checklist.primary_clause(comparison, is_better=is_better)[1]
+    looked_for = [
         traps.lost_use(comparison),
         traps.moved_denominator(comparison) if claims_saving and is_better else None,
         hidden_compactions(comparison),
         *day_hazards(comparison),
     ]
-    findings = [trap.finding for trap in found if trap]
-    if zero_cost and comparison.run.metrics[plan.primary].uses_credits:
-        primary = zero_cost.finding
-    elif zero_cost:
-        findings.append(zero_cost.finding)
-    wait = duration.waiting_for(snapshot) or duration.too_short(snapshot)
-    unsettled = _open_guardrails(comparison)
-    is_suspect = any(trap and trap.blocks_ship for trap in found) or (zero_cost and not zero_cost.is_real)
+    found = [trap for trap in looked_for if trap]
+    checks = checks + [
+        check("note", "failed" if each.blocks_ship else None, f"note that {each.finding}") for each in found
+    ]
+    if wait := duration.waiting_for(snapshot) or duration.too_short(snapshot):
+        checks.append(check("time", "failed" if comparison.is_over else "open", wait.clause))
+    elif snapshot.last_event:
+        checks.append(check("time", "met", "the run is long enough"))
+    unsettled = [metric for metric in snapshot.margins if comparison.guardrail(metric) != "inside"]
+    is_suspect = any(trap.blocks_ship for trap in found) or bool(zero_cost and not zero_cost.is_real)
+    gist = comparison.gist(plan.primary, plan.judge)
     if not (problems or wait or unsettled or is_suspect):
         if not claims_saving and snapshot.margins:
-            return "ship", ["Ship: every guardrail is inside its margin", "no saving is claimed", *findings]
+            checks.append(note("its goal is only to do no harm, so no saving is claimed"))
+            return next_steps.to_ship(comparison, "Ship: every guardrail is inside its margin", checks)
         if claims_saving and is_better:
-            guarded = ", and every guardrail is inside its margin" if snapshot.margins else ""
-            only_just = not zero_cost and comparison.judged_gain() < ONLY_JUST * comparison.boundary()
-            caveat = "an estimate that only just passed is likely too large" if only_just else None
-            return "ship", [f"Ship: {primary}{guarded}", _other_estimate(comparison), *findings, caveat]
+            if not zero_cost and comparison.judged_gain() < ONLY_JUST * comparison.boundary():
+                checks.append(note("an estimate that only just passed is likely too large"))
+            guarded = ", and every guardrail is inside its margin" * bool(snapshot.margins)
+            return replace(
+                next_steps.to_ship(comparison, f"Ship: {gist}", checks), opening=f"Ship: {primary}{guarded}"
+            )
 
     verdict: Verdict = "inconclusive" if comparison.is_over else "continue"
     lead = "Inconclusive" if comparison.is_over else "Waiting" if comparison.has_ended else "Keep going"
     needs_primary = claims_saving and not is_better and not zero_cost
-    may_be_early = needs_primary and not comparison.has_ended and not comparison.why_unknown(plan.primary)
-    if may_be_early and (too_few := comparison.test(plan.primary).too_little_data(snapshot.tested_units)):
-        early = f"{lead}: it is too early to tell, as an estimate {too_few}"
-        return verdict, [early, *findings, *problems, wait if comparison.run.wait else None]
-    opening = f"{lead}: {primary}"
-    if needs_primary and abs(gain := comparison.judged_gain()) > comparison.boundary():
-        opening += ", which may be chance with this many variants" if len(plan.treatments) > 1 else ""
-    elif needs_primary and (gain or possible_gain(comparison)):
-        opening = f"{lead}. Too noisy to tell: {primary}" if possible_gain(comparison) else opening
-        opening += ", which may be chance"
-    can_settle = not (problems or findings or zero_cost) and (comparison.is_over or not comparison.has_ended)
-    more = units_to_settle(comparison, needs_primary=needs_primary) if can_settle else None
-    return verdict, [opening, _other_estimate(comparison), *findings, *problems, *unsettled, wait, more]
+    is_known = not comparison.why_unknown(plan.primary)
+    too_few = is_known and comparison.test(plan.primary).too_little_data(snapshot.tested_units)
+    is_noisy = (
+        needs_primary and abs(comparison.judged_gain()) <= comparison.boundary() and possible_gain(comparison)
+    )
+    opening = f"{lead}. Too noisy to tell: {primary}" if is_noisy else f"{lead}: {primary}"
+    if is_early := needs_primary and too_few and not comparison.has_ended:
+        opening = f"{lead}: it is too early to tell, as an estimate {too_few}"
 
-
-def _other_estimate(comparison: Comparison) -> str | None:
-    """Where the average user's saving is shown, a reader must also learn what is known of the bill."""
-    plan = comparison.run.plan
-    if not comparison.run.metrics[plan.primary].is_cost or comparison.zero_cost or plan.goal != "improve":
-        return None
-    if comparison.direction(plan.primary, "average_user") != "better":
-        return None
-    other = f"on the bill, {comparison.primary_in_words('bill')}"
-    if comparison.direction(plan.primary) == "better":
-        return None if plan.judge == "bill" else other
-    other = comparison.primary_in_words("average_user") if plan.judge == "bill" else other
-    return f"only the average user's saving is shown: {other}"
-
-
-def _as_aa_test(comparison: Comparison) -> str:
-    """All that would decide a real experiment shares 5% here."""
-    run, snapshot = comparison.run, comparison.snapshot
-    metrics = dict.fromkeys((run.plan.primary, *snapshot.margins))
-    level = comparison.boundary(ALPHA / (len(metrics) * len(run.plan.treatments)))
-    opening = f"A/A test, since {comparison.variant} and {snapshot.control} have the same value"
-    if differing := [metric for metric in metrics if abs(comparison.gain(metric)) > level]:
-        seen = listed(change(in_sentence(run, name), comparison.estimate(name)) for name in differing)
-        advice = "chance does that in at most 1 run of 20, so check the telemetry and repeat the test"
-        return f"{opening}: the arms should agree, but {seen}; {advice}"
-    if comparison.estimate(run.plan.primary).effect is None:
-        return f"{opening}: {comparison.primary_in_words()}"
-    noise = f"a change of that size is too noisy to tell with this many {snapshot.units}"
-    return f"{opening}: the arms agree, as they should; {comparison.primary_in_words()}, and {noise}"
-
-
-def _shown_harm(comparison: Comparison) -> str | None:
-    run = comparison.run
-    if comparison.harms:
-        return comparison.harms[0].reason
-    for metric, margin in comparison.snapshot.margins.items():
-        if comparison.guardrail(metric) == "breached":
-            moved = change(in_sentence(run, metric), comparison.estimate(metric))
-            return f"{moved}, beyond its {percent(margin)} margin"
-    judges: tuple[Judge, ...] = ("bill", run.plan.judge) if run.plan.goal == "improve" else ()
-    for judge in judges:
-        is_worse = comparison.direction(run.plan.primary, judge) == "worse"
-        if is_worse and not comparison.may_be_speed(run.plan.primary):
-            return comparison.primary_in_words(judge)
-    return next((each.finding for each in comparison.regressions.values() if each.blocks_ship), None)
-
-
-def _open_guardrails(comparison: Comparison) -> list[str]:
-    statuses = {metric: comparison.guardrail(metric) for metric in comparison.snapshot.margins}
-    clauses = []
-    if still_open := [
-        in_sentence(comparison.run, name) for name, status in statuses.items() if status == "open"
-    ]:
-        verb = (
-            "is not shown to be inside its margin"
-            if len(still_open) == 1
-            else "are not shown to be inside their margins"
+    if problems:
+        headline = f"Fix the data first: {checklist.health_problem(problems[0])}"
+    elif is_suspect:
+        headline = (
+            f"{lead}: {'the variant costs nothing' if zero_cost else gist}, but that may not be a real result"
         )
-        clauses.append(f"{listed(still_open)} {verb}")
-    unknown = []
-    for name in (name for name, status in statuses.items() if status == "unknown"):
-        if reason := duration.immature(comparison.snapshot, name):
-            clauses.append(f"{in_sentence(comparison.run, name)} is unknown ({reason})")
-        else:
-            unknown.append(in_sentence(comparison.run, name))
-    if unknown:
-        clauses.append(f"{listed(unknown)} {'is' if len(unknown) == 1 else 'are'} unknown")
-    return clauses
+    elif lead == "Waiting":
+        headline = f"Waiting for late outcomes: so far, {gist}"
+    elif is_early:
+        headline = f"{lead}: it is too early to tell"
+    elif is_noisy:
+        estimate = comparison.estimate(plan.primary, plan.judge)
+        headline = f"Too noisy to tell: {between(comparison.subject(plan.primary, plan.judge), estimate)}"
+    else:
+        headline = f"{lead}: {_what_is_open(comparison, unsettled, needs_primary=needs_primary)}"
+    can_settle = not (problems or found or zero_cost or is_early or lead == "Waiting")
+    settling = units_to_settle(comparison, needs_primary=needs_primary) if can_settle else None
+    next_step = (
+        next_steps.FIX_HEALTH
+        if problems
+        else next_steps.while_open(comparison, settling, wait, is_suspect=is_suspect)
+    )
+    return Outline(verdict, headline, checks, next_step, opening)
+
+
+def _what_is_open(comparison: Comparison, unsettled: list[str], *, needs_primary: bool) -> str:
+    plan = comparison.run.plan
+    gist = comparison.gist(plan.primary, plan.judge)
+    if needs_primary:
+        if comparison.estimate(plan.primary, plan.judge).effect is None:
+            return gist
+        if abs(comparison.judged_gain()) > comparison.boundary():
+            return f"{gist}, but that is not settled"
+        return (
+            f"any gain in {comparison.subject(plan.primary, plan.judge)} is under {percent(ROUND_GAINS[-1])}"
+        )
+    so_far = f"{gist}, but" if plan.goal == "improve" else "no harm is shown, but"
+    if len(unsettled) == 1:
+        return f"{so_far} {in_headline(comparison.run, unsettled[0])} is not shown to be safe"
+    if unsettled:
+        return f"{so_far} {len(unsettled)} guardrails are not shown to be safe"
+    if plan.goal != "improve" and not comparison.snapshot.margins:
+        return "there is no guardrail to judge it by"
+    return f"{so_far} the run is too short to ship on"

@@ -47,7 +47,7 @@ def find_regressions(
         elif _may_block(run, metric) and sign * test.z(1 + sign * worse_by) > corrected:
             way_out = f"to accept that, give {metric} a margin or `off` under `guardrails`"
             found[metric] = Regression(
-                f"{finding}, which is over {percent(TOLERATED)} worse; {way_out}", True
+                f"{finding}, which is over {percent(TOLERATED)} worse ({way_out})", True
             )
         else:
             found[metric] = Regression(finding, blocks_ship=False)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abplatform.analysis.direct_saving import DirectSaving
-from abplatform.analysis.explain.direct_wording import direct_sentence, lost_clause
+from abplatform.analysis.explain.direct_wording import WORTH_NAMING, direct_sentences, lost_clause
 from abplatform.stats.ratio import Estimate
 from abplatform.stats.sequential import Floats
 
@@ -105,7 +105,7 @@ def direct_saving(
     lost = lost_clause(direct, calls, parts) if _is_lost(direct, recoveries) else None
     if paired and not lost and (direct.whole or 0) > 0 and (direct.recoveries or 0) > share > 0:
         lost = f"in these runs, {lost_clause(direct, calls, parts)}"  # counted, though too few to generalise
-    return direct.model_copy(update={"lost": lost, "summary": direct_sentence(direct)})
+    return direct.model_copy(update={"lost": lost, "summary": " ".join(direct_sentences(direct))})
 
 
 def _more_recoveries(control: ArmSavings, variant: ArmSavings) -> Share | None:
@@ -123,10 +123,11 @@ def _more_recoveries(control: ArmSavings, variant: ArmSavings) -> Share | None:
 
 
 def _is_lost(direct: DirectSaving, recoveries: Share | None) -> bool:
-    """The whole is shown to save less than is removed, or it is dearer and recoveries are shown to be why."""
+    """The whole is shown to save much less than is removed, or recoveries are shown to make it dearer."""
     if not direct.share or direct.whole is None:
         return False
-    if direct.whole_low is not None and direct.whole_low > -(direct.low or 0):
+    falls_short = direct.whole > -(1 - WORTH_NAMING) * direct.share
+    if falls_short and direct.whole_low is not None and direct.whole_low > -(direct.low or 0):
         return True
     if recoveries is None or recoveries.margin is None:
         return False

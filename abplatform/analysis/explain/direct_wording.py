@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from abplatform.analysis.direct_saving import DirectSaving
+from abplatform.analysis.explained import Check, check
 from abplatform.analysis.wording import counted, dollars, interval, listed, percent, signed_percent
 from abplatform.events import CREDITS_PER_DOLLAR
 
@@ -17,12 +18,20 @@ def fine_percent(share: float) -> str:
     )
 
 
-def direct_sentence(direct: DirectSaving) -> str:
+def saving_checks(direct: DirectSaving | None, *, with_whole: bool = True) -> list[Check]:
+    """Reasons that explain a verdict, and never change it."""
+    if direct is None:
+        return []
+    clauses = [*direct_sentences(direct, with_whole=with_whole), *filter(None, [direct.lost])]
+    return [check("saving", None, clause) for clause in clauses]
+
+
+def direct_sentences(direct: DirectSaving, *, with_whole: bool = True) -> list[str]:
     if direct.share is None:
-        return (
-            "Its direct saving is unknown, because the calls that carry the tokens have no known rates. "
-            "Add their model to prices.yaml."
-        )
+        return [
+            "Its direct saving is unknown, because the calls that carry the tokens have no known rates.",
+            "Add their model to prices.yaml.",
+        ]
     figures = [interval(direct.low, direct.high, fine_percent)] * (direct.low is not None)
     if direct.dollars_per_month:
         figures.append(f"{dollars(direct.dollars_per_month * CREDITS_PER_DOLLAR)} a month")
@@ -35,12 +44,12 @@ def direct_sentence(direct: DirectSaving) -> str:
     if direct.cancelling_calls:
         rest = "the rest" if gives_back else "that"
         clauses.append(f"{fine_percent(direct.cancelling_calls)} more calls would cancel {rest}")
-    if direct.whole is not None:
+    if with_whole and direct.whole is not None:
         ends = interval(direct.whole_low, direct.whole_high)
         clauses.append(f"the measured whole is {signed_percent(direct.whole)} ({ends})")
-    else:
+    elif with_whole:
         clauses.append("the whole is not measured yet")
-    return " ".join(["; ".join(clauses) + ".", *_limits(direct)])
+    return ["; ".join(clauses) + ".", *_limits(direct)]
 
 
 def _limits(direct: DirectSaving) -> list[str]:
@@ -63,7 +72,7 @@ def lost_clause(direct: DirectSaving, calls: float | None, parts: Mapping[str, f
         causes.append(f"the variant makes {fine_percent(calls)} more model calls")
     name, rise = max(parts.items(), key=lambda part: part[1], default=("", 0))
     if rise > least:
-        causes.append(f"the ledger's largest rise is {fine_percent(rise)} of cost, in {name}")
+        causes.append(f"{fine_percent(rise)} more of the cost goes on {name[:1].lower()}{name[1:]}")
     how_much = "the" if (direct.whole or 0) > -share / 2 else "part of the"
     why = f": {listed(causes)}" if causes else ", and the data does not show why"
     return f"{how_much} direct saving of {fine_percent(share)} is being lost{why}"

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import Field
 
 from abplatform.analysis.direct_saving import DirectSaving
-from abplatform.analysis.metric_result import MetricResult, Part, Verdict
+from abplatform.analysis.explained import Explained
+from abplatform.analysis.metric_result import MetricResult, Part
 
 
 class MovedTask(Part):
@@ -31,9 +32,7 @@ class PairedArm(Part):
     invalid: list[str]  # runs that were left out, each with its task and cause
 
 
-class PairedVariant(PairedArm):
-    verdict: Verdict
-    summary: str
+class PairedVariant(Explained, PairedArm):
     direct: DirectSaving | None = None
     tasks_needed: dict[str, int]  # in all, for each metric that is open
     moved_most: list[MovedTask]

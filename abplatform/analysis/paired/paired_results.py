@@ -144,10 +144,10 @@ def _variant(
         solved_only_by_control=sum(trial.success == 1 for trial in runs) if always_failed else 0,
         control_runs=RunCounts(sum(map(len, control.values())), invalid_in_control),
         variant_runs=RunCounts(sum(map(len, arm.values())), len(invalid)),
-        lost_saving=direct.lost if direct else None,
+        direct=direct,
     )
     moved = sorted(costs.items(), key=lambda item: -abs(item[1][1] - item[1][0]))[:TASKS_NAMED]
-    metrics, (word, summary) = _metrics(control, paired), verdict.decide()
+    metrics, explained = _metrics(control, paired), verdict.decide()
     metrics["task_success_rate"] = metrics["task_success_rate"].model_copy(
         update={"guardrail": verdict.guardrail}
     )
@@ -156,10 +156,9 @@ def _variant(
         metrics=metrics,
         crashes=_crashes(arm),
         invalid=invalid,
-        verdict=word,
-        summary=summary,
+        **dict(explained),
         direct=direct,
-        tasks_needed=verdict.tasks_needed if word == "inconclusive" else {},
+        tasks_needed=verdict.tasks_needed if explained.verdict == "inconclusive" else {},
         moved_most=[
             MovedTask(task=_name(key), control=old, variant=new) for key, (old, new) in moved if old != new
         ],

@@ -163,9 +163,8 @@ def test_the_kill_switch_stops_days_that_cost_the_average_user_more(lab):
     lab.define(unit="day", assignment="external")
     work(lab, saving(-0.7))
     assert "stopped" in [finding.kind for finding in lab.check()]
-    assert "cost per user-day for the average user is worse" in lab.run().stops["new"].reason
-    assert re.search(
-        r"\+[67]\d% on the bill, and \+[67]\d% for the average user", lab.run().stops["new"].evidence["cost"]
+    assert re.match(
+        r"cost per user-day is [67]\d% higher for the average user", lab.run().stops["new"].reason
     )
 
 
@@ -173,9 +172,7 @@ def test_a_running_experiment_says_when_it_will_settle_or_that_it_will_not(lab):
     run = lab.define(unit="day", assignment="external")
     work(lab, saving(0.1))
     summary = analyse(lab.database, run, now=instant(240)).variants["new"].summary
-    more, days = re.search(
-        r"([\d,]+) more user-days would settle it, in about (\d+) more days", summary
-    ).groups()
+    days, more = re.search(r"running for about (\d+) more days: .* ([\d,]+) more user-days", summary).groups()
     assert int(days) == pytest.approx(int(more.replace(",", "")) / 60, rel=0.15)
 
     run = lab.define("by-user", assignment="external")

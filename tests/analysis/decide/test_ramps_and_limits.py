@@ -88,7 +88,10 @@ def test_a_hard_limit_counts_users_and_whole_sessions(lab, unit):
     runaway("control", "z", "7")
     assert "stopped" not in check(lab, 26)[0]
     runaway("new", "d", "8")
-    assert "above 500 credits number 3, past the limit of 2 (control has 1)" in check(lab, 26)[0]
+    assert (
+        "3 users had a session that cost over $5.00, which is past the limit of 2 users (control has 1)"
+        in check(lab, 26)[0]
+    )
     assert lab.results().variants["new"].verdict == "do_not_ship"
 
 

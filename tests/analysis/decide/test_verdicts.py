@@ -70,7 +70,7 @@ def test_defaults_that_control_never_reports_are_dropped_and_the_verdict_says_so
     lab.define(min_days=0)
     new = compare(lab, work(0.8, success=None), work(success=None))
     assert new.verdict == "ship"
-    assert new.summary.endswith("; quality not measured.")
+    assert "quality not measured" in new.summary
     assert "task_success_rate" not in new.metrics
 
 
@@ -180,7 +180,7 @@ def test_usage_that_goes_missing_for_half_a_variant_is_invalid(lab, users):
 def test_an_empty_arm_is_a_sample_ratio_alarm_that_leaves_the_kill_switch_on(lab):
     lab.define(variants="[control, new, empty]")
     assert compare(lab, work(3), users=90).verdict == "invalid"
-    assert "the sample ratio is off too" in stopped(lab)[0]
+    assert "the arms did not fill as planned either" in stopped(lab)[0]
     assert lab.results().variants["new"].verdict == "invalid"
 
 

@@ -102,7 +102,7 @@ def test_a_direct_saving_is_no_reason_to_ship(lab):
     after = lab.results().treatments["new"]
     assert before.direct is None and after.direct.low > 0.2
     assert (after.verdict, after.metrics) == (before.verdict, before.metrics) and after.verdict != "ship"
-    assert after.summary == f"{before.summary[:-1]}; {after.direct.lost}."
+    assert (after.headline, after.reasons[-1].lower()) == (before.headline, f"{after.direct.lost}.")
     assert after.direct.lost.endswith("is being lost, and the data does not show why")
 
 
