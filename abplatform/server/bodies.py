@@ -50,7 +50,8 @@ def parse_json(body: bytes) -> Any:
         raise HTTPException(400, "The body is nested too deeply.") from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
-        raise HTTPException(400, f"{NOT_JSON} at {where}: {error.msg}.") from None
+        fault = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise HTTPException(400, f"{NOT_JSON} at {where}: {fault}.") from None
     except UnicodeDecodeError:
         raise HTTPException(400, "The body is not UTF-8 text.") from None
     except ValueError:

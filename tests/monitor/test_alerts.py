@@ -52,7 +52,9 @@ def test_a_receiver_that_stays_dead_is_given_up_in_plain_sight(lab, cli, monkeyp
     monkeypatch.setenv("ABPLATFORM_ALERT_URLS", f"json://127.0.0.1:{free_port()}/x")
     lab.define()
     cli("stop", "test", "--reason", "by hand")
-    assert "waiting after 1 tries" in cli("alerts", "list").out
+    assert (
+        "after 1 try (the service could not be reached, or refused it). It will" in cli("alerts", "list").out
+    )
     skip_ahead(3 * 86_400)
     cli("check")
     assert "It was given up." in cli("alerts", "list").out

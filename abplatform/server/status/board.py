@@ -3,8 +3,7 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-
-from sqlalchemy import Connection
+from typing import TYPE_CHECKING
 
 from abplatform import clock
 from abplatform.errors import UnavailableError
@@ -23,6 +22,9 @@ from abplatform.store.queries.unpriced import unpriced_calls
 from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.runs.delivery_reports import receiver_records
 from abplatform.store.runs.stops import unstored_stops
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 FRESH_SECONDS = 5
 WORK_SHARE = 0.05  # of a worker's time, at most, goes to keeping the marker fresh
@@ -95,7 +97,7 @@ class StatusBoard:
         return status
 
 
-def _clients(connection: Connection) -> list[Client]:
+def _clients(connection: "Connection") -> list[Client]:
     """The one that was heard from last is first."""
     heard, types = last_heard_from(connection), types_by_client(connection)
     names = sorted(types, key=lambda name: -(heard[name] or 0))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
-
-from sqlalchemy import Connection
 
 from abplatform.config.folder import Folder, find_definitions
 from abplatform.config.run import Run
@@ -12,8 +11,11 @@ from abplatform.errors import InputError
 from abplatform.server.status.record import Problem
 from abplatform.store.db import shared_settings
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
-def of_files(connection: Connection, runs: Mapping[str, Run], path: Path | None, now: int) -> list[Problem]:
+
+def of_files(connection: "Connection", runs: Mapping[str, Run], path: Path | None, now: int) -> list[Problem]:
     """`path` is the folder that this server watches, if any."""
     errors = shared_settings.file_errors(connection)
     if path is None:
@@ -38,12 +40,13 @@ def of_files(connection: Connection, runs: Mapping[str, Run], path: Path | None,
 
 def _unapplied(error: str, folder: Folder, runs: Mapping[str, Run]) -> Problem:
     key = next((key for key, paths in folder.experiments.items() if error.startswith(f"{paths[0]}:")), None)
+    file = folder.experiments[key][0].name if key else ""
     if key is None:
         title = "A file cannot be applied. Its last good version stays in force, if it had one."
     elif key in runs:
-        title = f"The latest edit of {key} cannot be applied, so it goes on as it was."
+        title = f"The latest edit of {file} cannot be applied, so its experiment goes on as it was."
     else:
-        title = f"The file of {key} has never been valid, so that experiment is not served."
+        title = f"The file {file} has never been valid, so its experiment is not served."
     fix = "Correct the file. The server applies it as soon as you save it."
     return Problem(topic="files", level="attention", title=title, details=[error], fix=fix)
 
@@ -54,7 +57,7 @@ def _deleted(folder: Folder, runs: Mapping[str, Run], shared: Sequence[str], now
             yield Problem(
                 topic="files",
                 level="attention",
-                title=f"The file of {key} is gone, but the experiment is still {state}.",
+                title=f"The file {key}.yaml is gone, but its experiment is still {state}.",
                 fix="Restore the file. To end the experiment and give everybody the control, "
                 "run `abplatform apply --prune`.",
                 link=f"/experiments/{quote(key)}",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from abplatform import clock
+from abplatform.analysis.wording import listed
 from abplatform.monitor.silence import Heartbeats
 from abplatform.server.status.record import Problem, moment
 from abplatform.store.runs.alerts import TRIED_FOR
@@ -71,6 +72,9 @@ def of_receivers(records: Sequence[ReceiverRecord], receivers: Sequence[str]) ->
             fix="Set `ABPLATFORM_ALERT_URLS` for chat, e-mail or paging, or `ABPLATFORM_WEBHOOK_URLS` for "
             f"your own service, and restart the server. {_TEST_IT}",
         )
+    for name in sorted({*receivers} - {record.name for record in records}):
+        title = f"No alert has been sent to {name} yet, so it is not known to work."
+        yield Problem(topic="alerts", level="minor", title=title, fix="Run `abplatform alerts test`.")
     for record in records:
         is_failing = record.waiting or (record.name in receivers and record.delivered_at < record.failed_at)
         if not (is_failing or (record.given_up and record.name in receivers)):
@@ -79,10 +83,10 @@ def of_receivers(records: Sequence[ReceiverRecord], receivers: Sequence[str]) ->
         if record.waiting:
             days = TRIED_FOR // clock.DAY
             details.append(
-                f"Still waiting: {counted(record.waiting, 'alert')}. Each is tried for {days} days."
+                f"It has yet to take {counted(record.waiting, 'alert')}. An alert is tried for {days} days."
             )
         if record.given_up:
-            details.append(f"Given up: {counted(record.given_up, 'alert')}.")
+            details.append(f"It has missed {counted(record.given_up, 'alert')} for good.")
         yield Problem(
             topic="alerts",
             level="urgent" if is_failing else "minor",
@@ -97,7 +101,5 @@ def of_receivers(records: Sequence[ReceiverRecord], receivers: Sequence[str]) ->
 
 
 def receivers_in_words(records: Sequence[ReceiverRecord], receivers: Sequence[str]) -> str:
-    proven = {record.name for record in records if record.delivered_at}
-    if untried := [name for name in receivers if name not in proven]:
-        return f"No alert has been sent to {', '.join(untried)} yet. Try it with `abplatform alerts test`."
-    return f"Alerts are reaching {', '.join(receivers)}."
+    proven = [record.name for record in records if record.delivered_at and record.name in receivers]
+    return f"Alerts are reaching {listed(proven)}." if proven else "No alert is waiting to be delivered."

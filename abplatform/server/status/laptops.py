@@ -4,7 +4,7 @@ from urllib.parse import quote as in_url
 
 from abplatform.client.reports import CAUSES, Obstacle
 from abplatform.errors import quote
-from abplatform.server.status.record import Problem
+from abplatform.server.status.record import Problem, moment, senders_of
 from abplatform.store.laptops.gateways import FINISHING, Counted
 from abplatform.store.laptops.reports import Hindered, HinderedRun, SkippedRows, skipped_share
 from abplatform.text import counted
@@ -27,6 +27,8 @@ def of_run(run: HinderedRun) -> Problem:
         fix="Install or allow what is missing on those laptops, or change the variant. "
         "On a laptop, `abplatform run --dry-run -- AGENT` shows what stands in the way.",
         count=run.laptops,
+        senders=senders_of(run.senders),
+        last_at=moment(run.last_at),
         link=f"/experiments/{in_url(run.experiment)}",
     )
 

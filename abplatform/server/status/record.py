@@ -12,7 +12,8 @@ from abplatform.store.events.rejections import RECENT
 
 # Urgent: harm could go unstopped, or nobody would hear of it. Only a minor problem needs no attention.
 Level = Literal["urgent", "attention", "minor"]
-Topic = Literal["kill_switch", "alerts", "files", "requests", "events", "prices", "laptops", "database"]
+# Within a level, an earlier topic is the worse.
+Topic = Literal["database", "kill_switch", "alerts", "files", "events", "requests", "prices", "laptops"]
 
 
 class Sender(BaseModel):
@@ -51,7 +52,7 @@ class Status(BaseModel):
         cls, found: Iterable[Problem], well: dict[Topic, str], clients: list[Client], undelivered: int
     ) -> Self:
         """What is `well` is said only of the topics that need no attention."""
-        ranked = sorted(found, key=lambda each: (get_args(Level).index(each.level), -(each.count or 0)))
+        ranked = sorted(found, key=_rank)
         problems = [each for each in ranked if each.level != "minor"]
         minor = sorted(
             ranked[len(problems) :], key=lambda e: -(e.last_at.timestamp() if e.last_at else 2**63)
@@ -82,6 +83,10 @@ class Marker(NamedTuple):
         words = "1 thing needs attention" if count == 1 else f"{count:,} things need attention"
         is_urgent = any(each.level == "urgent" for each in problems)
         return cls(count, "bad" if is_urgent else "warn", words, undelivered)
+
+
+def _rank(problem: Problem) -> tuple[int, int, int]:
+    return get_args(Level).index(problem.level), get_args(Topic).index(problem.topic), -(problem.count or 0)
 
 
 def level_by_age(last_at: int, now: int) -> Level:

@@ -1,6 +1,7 @@
 """What laptops could not read or apply. Each report replaces the last, and lapses unless it is repeated."""
 
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -26,6 +27,7 @@ from abplatform.events import GATEWAY
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.laptops import obstacles, transcript_rows
+from abplatform.store.events.rejections import key_names
 from abplatform.store.marks import mark_of
 from abplatform.store.runs.definitions import latest_runs
 
@@ -79,6 +81,8 @@ class HinderedRun(NamedTuple):
     experiment: str
     laptops: int
     causes: list[Hindered]
+    last_at: int
+    senders: Counter[str | None]  # laptops by key
 
 
 def store_report(database: Database, report: Report, *, sender: int, now: int) -> None:
@@ -139,17 +143,22 @@ def hindered_runs(connection: Connection, runs: Mapping[str, Run], *, now: int) 
     """Of experiments that are not over, and whose variants still hold what was named."""
     c, words = obstacles.c, {key: set(_words(run.values)) | {""} for key, run in runs.items()}
     laptops: dict[str, dict[tuple[str, Obstacle], set[tuple[str, int]]]] = {}
+    last_at: dict[str, int] = {}
     query = select(obstacles).where(c.received_at >= now - LIFETIME, c.agent != GATEWAY)
     for row in connection.execute(query):
         run, obstacle = runs.get(row.experiment), Obstacle(*row[-len(Obstacle._fields) :])
         is_live = run and run.state(now) in ("scheduled", "running", "shipped")
         if is_live and {obstacle.variant, obstacle.name} <= words[row.experiment]:
             laptops.setdefault(row.experiment, {}).setdefault((row.agent, obstacle), set()).add(row[:2])
+            last_at[row.experiment] = max(row.received_at, last_at.get(row.experiment, 0))
+    names = key_names(connection) if laptops else {}
     return [
         HinderedRun(
             experiment,
             len(set().union(*causes.values())),
             sorted((Hindered(*why, len(who)) for why, who in causes.items()), key=lambda h: (-h.laptops, h)),
+            last_at[experiment],
+            Counter(names.get(sender) for _, sender in sorted(set().union(*causes.values()))),
         )
         for experiment, causes in sorted(laptops.items())
     ]

@@ -72,6 +72,7 @@ def test_the_page_counts_laptops_and_says_why_until_it_is_mended(wire):
     wire.tell("bob", MISSING._replace(cause="program_missing", enrolled=True), "codex")
     page = wire.status()
     assert "test cannot be applied on 2 laptops." in page
+    assert "Sent with the key team. This last happened on" in page
     assert (
         'On 2 laptops, claude is left out of every arm: it cannot apply the variant "lean", '
         'because the profile "compress" is not installed.'

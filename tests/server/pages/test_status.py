@@ -86,8 +86,8 @@ def test_a_browser_sees_each_problem_the_look_up_and_every_alert(lab, server, br
         r"50 events were rejected, because a field is unknown.*colour.*Sent with the key harness\.",
         r"1 request to send events was refused, because the body is not valid JSON.*the key harness\.",
         "6 requests to send events were refused, because the key is unknown",
-        "The file of never has never been valid.*wieght",
-        "The file of deleted is gone, but the experiment is still running",
+        "The file never.yaml has never been valid.*wieght",
+        "The file deleted.yaml is gone, but its experiment is still running",
     ):
         found = browser.locator("#problems section", has_text=re.compile(words, re.DOTALL))
         expect(found).to_be_visible(timeout=20_000)
@@ -116,6 +116,7 @@ def arm_of_deleted(user):
 def test_all_is_well_until_there_is_no_receiver_or_no_folder(lab):
     lab.define()
     status = Site(lab).status()
+    assert "so it is not known to work" in status["minor"][0]["title"]
     assert (status["headline"], status["problems"], len(status["well"])) == ("All is well", [], 7)
     site = Site(lab, receivers=())
     assert site.titles() == ["No receiver is set, so alerts reach nobody."]
@@ -133,7 +134,7 @@ def test_a_broken_edit_and_a_deleted_price_file_show_until_they_are_mended(lab):
     FileWatcher(lab.database, lab.folder).apply_changes()
     site = Site(lab)
     assert site.titles() == [
-        "The latest edit of test cannot be applied, so it goes on as it was.",
+        "The latest edit of test.yaml cannot be applied, so its experiment goes on as it was.",
         "The file prices.yaml is gone, but its prices are still in force.",
     ]
     (lab.folder / "test.yaml").unlink()
@@ -223,7 +224,7 @@ def test_a_flood_of_bad_keys_takes_one_row_and_outlasts_an_outage(lab, monkeypat
 
 @on_both_databases
 def test_a_problem_needs_attention_for_a_day_and_is_counted_afresh_if_it_returns(lab, monkeypatch):
-    site, title = Site(lab), "{} events were rejected, because a field is unknown.".format
+    site, title = Site(lab, receivers=()), "{} events were rejected, because a field is unknown.".format
     for hours in (0, 23):
         later(monkeypatch, hours)
         site.send(call(colour=1), call(colour=1))
