@@ -51,7 +51,7 @@ def trace(events: EventTable, calls: Calls, group: Ints) -> Costs:
     _rewrite(rows, calls)
     _set_aside(rows, events, calls, is_beside)
     _count(rows, events, calls, is_step)
-    for what_if in what_ifs(calls, slices, contexts):
+    for what_if in what_ifs(calls, slices, contexts, results, fetches):
         rows.add(*what_if)
     return rows.costs()
 

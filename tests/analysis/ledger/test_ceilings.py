@@ -1,6 +1,7 @@
 """Each ceiling is checked against the same work played again with the change made, and billed afresh."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -8,19 +9,25 @@ from support import instant
 
 from abplatform import clock
 from abplatform.analysis.ledger.ceilings import CEILINGS, Usage
+from abplatform.config.prices import PRICES
+from abplatform.event_checks import parse_event
 from abplatform.events import Event
+from abplatform.ledger.causes import bill_of
 from abplatform.ledger.tracing import sums_of
 from abplatform.ledger.what_ifs import KEPT_TOKENS, SUMMARY_TOKENS
+from abplatform.simulation import conversation
+from abplatform.simulation.agent import PRICES_PER_MILLION
+from abplatform.simulation.team import Team
 from abplatform.telemetry.pricing import PriceBook
 
 BOOK, LARGE, SMALL = PriceBook({}), "claude-opus-4-5", "claude-haiku-5-5"
 
 
 def played(seed, *, steps=60, pauses=(10,) * 8 + (900, 5000), thread="s", model=LARGE, **change):
-    """One thread, on a cache that holds the last request for five minutes or an hour."""
+    """One thread, on a cache that holds the last request for five minutes, or is warm and holds it an hour."""
     random, events, now = Random(seed), [], instant()
     start = context = change.get("start", 20_000)
-    cached, lasts = 0, 3600 if change.get("hour") else 300
+    cached, lasts = (start, 3600) if change.get("hour") else (0, 300)
 
     def add(kind, **fields):
         events.append(Event("u", f"{thread}{len(events)}", now, kind, "s", thread=thread, **fields))
@@ -69,6 +76,44 @@ def test_a_ceiling_is_what_the_change_saves_when_the_work_is_played_again(name, 
         after.pop()
     assert bill(before) - bill(after) == pytest.approx(ceiling(name, before).credits, rel=1e-9)
     assert abs(bill(before) - bill(after)) > 0.001 * bill(before)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("compress-output", {"quiet": True}),
+        ("smaller-context", {"start": 10_000}),
+        ("earlier-compaction", {"compact_at": 100_000}),
+    ],
+)
+def test_a_ceiling_counts_the_lower_rates_of_calls_that_are_no_longer_long(name, change):
+    before, after = (played(0, steps=90, model="gpt-5.4", **each) for each in ({}, change))
+    assert max(event.input_tokens or 0 for event in before) > 272_000
+    saved = bill(before) - bill(after)
+    assert saved * (1 - 1e-9) <= ceiling(name, before, model="gpt-5.4").credits < 1.2 * saved
+
+
+def test_no_ceiling_is_below_what_the_simulated_agent_saves(monkeypatch):
+    book, sessions = (
+        PriceBook(PRICES.validate_python(PRICES_PER_MILLION)),
+        Team(60, seed=2).sessions(0, instant()),
+    )
+    sessions += [replace(each, id=f"{each.id}-long", size=150) for each in sessions[:3]]
+
+    def sums(variants):
+        sent = (each for session in sessions for each in conversation.conversation_events(session, variants))
+        return sums_of([parse_event(each, now=clock.now()) for each in sent], book)
+
+    before = sums({})
+    after = {
+        "batch-background": sums({conversation.BATCH: "batched"}),
+        "compress-output": sums({conversation.COMPRESS: "selective"}),
+    }
+    monkeypatch.setattr(conversation, "COMPACTS_AT", 100_000)
+    after["earlier-compaction"] = sums({})
+    usage = Usage(None, {"": before}, book, clock.now())
+    times = {name: CEILINGS[name](usage).credits / (bill_of(before) - bill_of(after[name])) for name in after}
+    assert min(times.values()) >= 1 and times["batch-background"] < 1.5, times
 
 
 def test_a_longer_cache_is_a_loss_where_pauses_are_rare():
