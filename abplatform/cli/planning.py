@@ -64,16 +64,20 @@ def new(
     effect: Effect = None,
     metric: Primary = None,
     share: Share = "50%",
+    draft: Annotated[bool, typer.Option("--draft", help="Leave the start and the end as comments.")] = False,
 ) -> None:
     """Write an experiment file with the design that `power` recommends, starting tomorrow."""
+    from abplatform.analysis.planning import new_experiment as files
     from abplatform.analysis.planning.changes import variants_for
-    from abplatform.analysis.planning.new_experiment import write_experiment
+    from abplatform.analysis.planning.power import power_if_any
     from abplatform.config.settings import load_settings
-    from abplatform.render.planner import next_steps, recommendation_report
+    from abplatform.render.planner import preparation, recommendation_report
     from abplatform.store.db.database import Database, is_missing_file
 
     if change is None and (agent, to) != (None, None):
         raise InputError("--agent and --to describe a change, so they need --change.")
+    if change is None and key is None:
+        raise InputError("Give the experiment a key, as in `abplatform new short-prompt`, or pass --change.")
     variants = None if change is None else variants_for(change, agent, to)
     settings, (size, split) = load_settings(), _sizes(effect, share)
     if is_missing_file(settings.database_url):  # writing a file should not leave a database behind
@@ -81,19 +85,18 @@ def new(
     else:
         database = context.database()
     with database:
-        written = write_experiment(
-            database,
-            settings,
-            key,
-            variants=variants,
-            metric=metric,
-            effect=size,
-            share=split,
-            now=clock.now(),
-        )
-    context.show(*recommendation_report(written.advice, simulated=written.simulated))
-    print(f"Wrote {written.path}, to run from {written.start} until {written.end}.")
-    print(next_steps(written, variants))
+        if key is None:
+            key = files.free_key(database, settings.experiments, change or "")
+        key = files.checked_key(database, settings.experiments, key)
+        found = power_if_any(database, metric, size, split, with_horizons=False)
+        wish = files.Wish(variants, metric, size, split, is_draft=draft)
+        file = files.new_file(database, settings, key, wish, found, now=clock.now())
+    profile = files.write(file)
+    context.show(*recommendation_report(file.advice, simulated=file.simulated))
+    print(f"Wrote {file.path}, {'as a draft' if draft else f'to run from {file.start} until {file.end}'}.")
+    if profile:
+        print(f"Its profile is in {profile}.")
+    print(f"Next: {preparation(key, variants)} Then run `abplatform apply`.")
 
 
 def _sizes(effect: str | None, share: str) -> tuple[float | None, float]:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from abplatform.agents.stock import AGENTS
 from abplatform.analysis.ledger.opportunities import Opportunities, Opportunity
-from abplatform.analysis.wording import counted, dollars, listed
+from abplatform.analysis.wording import dollars, listed, percent
 
 HEADING = "What to test next"
 SHOWN_IN_FULL = 3
@@ -19,15 +19,14 @@ def headline(found: Opportunity) -> str:
     return found.title + (f" ({AGENTS[found.agent].client})" if found.agent else "")
 
 
+def amount(found: Opportunity) -> str:
+    if found.credits_per_month is None:
+        return dollars(found.credits)
+    return f"{dollars(found.credits_per_month)} a month"
+
+
 def size(found: Opportunity) -> str:
-    share = f"{found.share:.1%}"
-    return f"That is {share} of the bill, or {dollars(found.credits)} in these days."
-
-
-def outlook(found: Opportunity) -> str:
-    if found.days_to_confirm:
-        return f"a test could confirm that much in about {counted(found.days_to_confirm, 'day')}"
-    return "the length of a test is unknown" if found.can_confirm is None else "a test is unlikely to show it"
+    return f"That is {percent(found.share)} of the bill."
 
 
 def planner_link(found: Opportunity) -> str:
@@ -44,13 +43,13 @@ def opportunities_report(found: Opportunities, *, everything: bool) -> Iterator[
     yield Text.assemble((f"{HEADING}. ", "bold"), found.note)
     shown = found.ranked if everything else found.ranked[:SHOWN_IN_FULL]
     for number, each in enumerate(shown, 1):
-        yield Text(f"\n{number}. {headline(each)}: up to {dollars(each.credits_per_month)} a month", "bold")
-        for line in (f"{size(each)} {each.assumption}", each.confirmation):
+        yield Text(f"\n{number}. {headline(each)}: up to {amount(each)}", "bold")
+        for line in (f"{size(each)} {each.confirmation}", each.assumption):
             yield Padding.indent(Text(line), 3)
         # A line break in a command would be copied with it.
         yield Group(Text(f"   {each.command}", "cyan", no_wrap=True, overflow="ignore"))
     if smaller := found.ranked[len(shown) :]:
-        names = (f"{each.change} (up to {dollars(each.credits_per_month)} a month)" for each in smaller)
+        names = (f"{each.change} (up to {amount(each)})" for each in smaller)
         yield Text(f"\nPass --all to also see {listed(names)}.")
     if found.left_out and (everything or not found.ranked):
         yield Text("\nNot offered", "bold")

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from abplatform.analysis.ledger.report import Detail, Part, Split, WasteReport
+from abplatform.analysis.wording import counted
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.ledger import causes
 from abplatform.render import SIMULATED
@@ -123,7 +124,7 @@ def extent(report: WasteReport) -> str:
         if report.first_day == report.last_day
         else f"from {report.first_day} to {report.last_day}"
     )
-    return f"for {priced:,} model call{'s' * (priced != 1)}{people} {days}"
+    return f"for {counted(priced, 'model call')}{people} {days}"
 
 
 def unpriced_note(report: WasteReport) -> str | None:
@@ -132,8 +133,9 @@ def unpriced_note(report: WasteReport) -> str | None:
         return None
     named = ", ".join(models[:3]) + f" and {len(models) - 3:,} more" * (len(models) > 3)
     return (
-        f"{report.unpriced_calls:,} of {report.calls:,} calls have no known cost and are left out ({named}). "
-        "They lack token counts, or their model needs a price in experiments/prices.yaml."
+        f"The cost of {report.unpriced_calls:,} of {counted(report.calls, 'call')} is unknown, and is left "
+        f"out ({named}). Such calls lack token counts, or their model needs a price "
+        "in experiments/prices.yaml."
     )
 
 

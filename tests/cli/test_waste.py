@@ -127,7 +127,7 @@ def test_damaged_rows_and_unknown_prices_are_said_and_own_prices_are_used(home, 
     with (path := story.save(home)).open("a") as file:
         file.write("{broken\n")
     shown = cli("waste", path).out
-    assert "1 of 1 calls have no known cost and are left out (in-house)" in shown
+    assert "The cost of 1 of 1 call is unknown, and is left out (in-house)" in shown
     assert "Rows skipped as unknown or damaged: 1," in shown
     assert "$" not in shown
     (home / "experiments").mkdir()

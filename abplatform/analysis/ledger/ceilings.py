@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from abplatform.analysis.planning.changes import SMALL_MODELS
-from abplatform.analysis.wording import counted, dollars
+from abplatform.analysis.wording import dollars
 from abplatform.events import Event
 from abplatform.ledger import causes, what_ifs
 from abplatform.ledger.causes import Amount, Sums, added, credits_of
@@ -30,92 +30,78 @@ class Usage(NamedTuple):
 
 class Ceiling(NamedTuple):
     credits: float
-    title: str
     assumption: str  # or, where nothing is saved, why not
     to: str | None = None  # what the change is set to
 
 
 def longer_cache(usage: Usage) -> Ceiling:
     kept, dearer = (credits_of(usage.total, *each) for each in (what_ifs.CACHE_KEPT, what_ifs.DEARER_WRITES))
-    title = "Keep the cache for an hour"
     if not (kept or dearer):
-        return Ceiling(0, title, "It lasts an hour already, or your models have no price for such a cache.")
-    sums = f"saves {dollars(kept)} after pauses, and its dearer writes cost {dollars(dearer)}"
+        return Ceiling(0, "It lasts an hour already, or your models have no price for such a cache.")
     if kept <= dearer:
-        return Ceiling(kept - dearer, title, f"It is a loss: it {sums}.")
-    assumption = f"This assumes that the cache outlasts every pause of 5 to 60 minutes. It then {sums}."
-    return Ceiling(kept - dearer, title, assumption)
+        return Ceiling(kept - dearer, _loss(kept, dearer, "its dearer writes"))
+    assumption = (
+        "This assumes that the cache outlasts every pause of up to an hour, and is warm when a conversation "
+        "starts. Its dearer writes are taken off."
+    )
+    return Ceiling(kept - dearer, assumption)
 
 
 def compress_output(usage: Usage) -> Ceiling:
-    credits, title = credits_of(usage.total, *what_ifs.NOISY_OUTPUT), "Compress noisy output"
-    if not credits:
-        return Ceiling(0, title, "No tool call says that it ran an install, a build, a test or a linter.")
-    assumption = (
-        "This assumes that all output of installs, builds, tests and linters is dropped, where a real "
-        "compressor keeps the failures. It counts that output in repeats, sub-agents and rebuilt caches too."
-    )
-    return Ceiling(credits, title, assumption)
+    if not (credits := credits_of(usage.total, *what_ifs.NOISY_OUTPUT)):
+        return Ceiling(0, "No tool call says that it ran an install, a build, a test, a linter or a search.")
+    assumption = "This assumes that commands which install, build, test, lint or search print nothing at all."
+    return Ceiling(credits, assumption)
 
 
 def smaller_context(usage: Usage) -> Ceiling:
-    total, title = usage.total, "Start with a smaller context"
+    total = usage.total
     half = total.get(what_ifs.HALF_THE_START, Amount())
     threads = sum(total.get(each, Amount()).amount for each in (causes.MAIN_THREADS, causes.SUBAGENT_THREADS))
     if not (half.credits and threads):
-        return Ceiling(0, title, "No call could be placed in a conversation.")
+        return Ceiling(0, "No call could be placed in a conversation.")
     average = round(half.amount / threads, -2)
     yours = " Only instructions and added tools are yours to cut." * bool(usage.agent)
-    assumption = (
-        f"This assumes that the starting context, now {average:,.0f} tokens on average, is halved. It counts "
-        f"those tokens in sub-agents and rebuilt caches too.{yours}"
-    )
-    return Ceiling(half.credits, title, assumption)
+    return Ceiling(half.credits, f"The starting context is now {average:,.0f} tokens on average.{yours}")
 
 
 def earlier_compaction(usage: Usage) -> Ceiling:
     def at(size: int) -> Ceiling:
-        cost, title = total[what_ifs.compacting_at(size)], f"Compact at {size:,} tokens"
-        saved = credits_of(total, *what_ifs.left_out_at(size))
-        sums = (
-            f"saves {dollars(saved)}, and {counted(round(cost.amount), 'more compaction')} "
-            f"would cost {dollars(cost.credits)}"
-        )
+        cost = total[what_ifs.compacting_at(size)].credits
+        # Today's compactions would have less to read, or would not be needed.
+        saved = credits_of(total, *what_ifs.left_out_at(size)) + credits_of(total, causes.COMPACTION, "calls")
         assumption = (
-            f"This assumes that each compaction keeps {what_ifs.KEPT_TOKENS:,} tokens beside the starting "
-            f"context, and that the agent needs nothing else again. The shorter context {sums}."
+            f"This assumes that the agent compacts at {size:,} tokens, keeps {what_ifs.KEPT_TOKENS:,} "
+            "beside its starting context, and misses nothing. The added compactions are taken off."
         )
-        words = assumption if saved > cost.credits else f"It is a loss: it {sums}."
-        return Ceiling(saved - cost.credits, title, words, str(size))
+        words = assumption if saved > cost else _loss(saved, cost, "the added compactions")
+        return Ceiling(saved - cost, words, str(size))
 
     total, least = usage.total, min(what_ifs.COMPACTION_SIZES)
     sizes = [size for size in what_ifs.COMPACTION_SIZES if what_ifs.compacting_at(size) in total]
-    unneeded = Ceiling(0, "Compact earlier", f"No conversation went on beyond {least:,} tokens.")
+    unneeded = Ceiling(0, f"No conversation went on beyond {least:,} tokens.")
     return max(map(at, sizes), key=lambda each: each.credits, default=unneeded)
 
 
 def batch_background(usage: Usage) -> Ceiling:
-    total, title = usage.total, "Batch background results"
-    credits = credits_of(total, causes.BACKGROUND_FETCHES)
-    credits += credits_of(total, causes.SUBAGENTS, causes.BACKGROUND_FETCHES)
-    if not credits:
-        return Ceiling(0, title, "No call is known to have done nothing but fetch a background result.")
-    return Ceiling(credits, title, "This assumes that no call is made only to fetch a background result.")
+    if not (credits := credits_of(usage.total, *what_ifs.BATCHED)):
+        return Ceiling(0, "No call is known to have done nothing but fetch a background result.")
+    assumption = "This assumes that no call only fetches a background result, or only replies between two."
+    return Ceiling(credits, assumption)
 
 
 def cheaper_subagents(usage: Usage) -> Ceiling:
     def on(model: str) -> Ceiling:
         saved = sum(_saved_on(model, name, sums, usage) for name, sums in usage.by_model.items())
-        assumption = (
-            f"This assumes that sub-agents on {model} need no more tokens, and do their work as well."
-        )
-        return Ceiling(saved, f"Run sub-agents on {model}", assumption, model)
+        return Ceiling(saved, f"This assumes that {model} does the same work with as many tokens.", model)
 
-    why_not = "No sub-agent is known to have run."
-    if credits_of(usage.total, causes.SUBAGENTS):
-        why_not = "No cheaper model is known."
-    nothing = Ceiling(0, "Run sub-agents on a cheaper model", why_not)
+    ran = credits_of(usage.total, causes.SUBAGENTS)
+    nothing = Ceiling(0, "No cheaper model is known." if ran else "No sub-agent is known to have run.")
     return max([nothing, *map(on, sorted(set(_smaller_models(usage))))], key=lambda each: each.credits)
+
+
+def _loss(saved: float, cost: float, costly: str) -> str:
+    return f"It would be a loss: it saves at most {dollars(saved)}, and {costly} cost {dollars(cost)}."
 
 
 def _smaller_models(usage: Usage) -> Iterator[str]:

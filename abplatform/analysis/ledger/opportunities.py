@@ -10,15 +10,16 @@ from abplatform.analysis.explain.worth import DAYS_PER_MONTH
 from abplatform.analysis.ledger.ceilings import CEILINGS, Ceiling, Usage
 from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.planning.changes import CHANGES, new_command
-from abplatform.analysis.planning.effort import QUICK
+from abplatform.analysis.planning.effort import QUICK, SAME_DAYS
 from abplatform.analysis.planning.power import Planner
-from abplatform.analysis.wording import counted, dollars, percent
+from abplatform.analysis.wording import counted, percent
 from abplatform.ledger.causes import Ledger, Sums, added, bill_of
 from abplatform.store.db.database import Database
 from abplatform.telemetry.pricing import PriceBook
 
 SMALLEST_SHARE = 0.001  # of the bill
 USUAL_WEEK = 7
+STEADY_SHARE = 0.5  # of the days must have usage, for a month to be scaled from them
 _AGENT_OF = {agent.client: name for name, agent in AGENTS.items()}
 
 
@@ -29,10 +30,10 @@ class Opportunity:
     agent: str | None  # the stock agent that it is for; None for a team's own harness
     credits: float  # the ceiling, over the report's days
     share: float  # of the bill
-    credits_per_month: float
+    credits_per_month: float | None  # None where the days are too few, or too far apart
     assumption: str
     can_confirm: bool | None  # None where the planner cannot say
-    days_to_confirm: int | None  # the whole ceiling
+    days_to_confirm: int | None  # the planned effect
     confirmation: str
     planned_effect: float  # that the command plans for
     to: str | None
@@ -58,7 +59,9 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
     if not (ledger.first_day and ledger.last_day and (bill := bill_of(ledger.total))):
         return Opportunities("No priced model call shows what could be saved.", [], [])
     days, usages = (ledger.last_day - ledger.first_day).days + 1, list(_usages(ledger, book))
-    planner = cache(lambda: Planner(history(), effort=QUICK))
+    effort = QUICK if ledger.users > (QUICK.most_users or 0) else SAME_DAYS
+    planner = cache(lambda: Planner(history(), effort=effort))
+    is_steady = days >= USUAL_WEEK and ledger.days >= STEADY_SHARE * days
     ranked, left_out, least = [], [], SMALLEST_SHARE * bill
     for change, ceiling_of in CEILINGS.items():
         # One experiment makes one change, so it is offered for the client that has the most to gain.
@@ -66,19 +69,21 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
         offered = [each for each in found if CHANGES[change].suits(each[1]) and each[0].credits >= least]
         ceiling, agent = max(offered or found, key=lambda each: (each[0].credits != 0, each[0].credits))
         if reason := _why_left_out(change, ceiling, agent, bill):
-            left_out.append(LeftOut(change, ceiling.title, reason))
+            left_out.append(LeftOut(change, CHANGES[change].title, reason))
             continue
         others = sum(each.credits for each, _ in offered) - ceiling.credits
-        more = f" Your other clients could save up to {dollars(others)} more." * (len(offered) > 1)
-        test = confirmation(planner(), ceiling.credits / bill, CHANGES[change].reports_savings(agent))
+        more = f" Your other clients could save up to another {percent(others / bill)} of the bill." * (
+            len(offered) > 1
+        )
+        test = confirmation(planner(), ceiling.credits / bill)
         ranked.append(
             Opportunity(
                 change=change,
-                title=ceiling.title,
+                title=CHANGES[change].title,
                 agent=agent,
                 credits=ceiling.credits,
                 share=ceiling.credits / bill,
-                credits_per_month=ceiling.credits / days * DAYS_PER_MONTH,
+                credits_per_month=ceiling.credits / days * DAYS_PER_MONTH if is_steady else None,
                 assumption=ceiling.assumption + more,
                 can_confirm=test.can_confirm,
                 days_to_confirm=test.days,
@@ -88,7 +93,9 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
                 command=f"{new_command(change, agent, ceiling.to)} --effect {percent(test.planned_effect)}",
             )
         )
-    return Opportunities(_note(days), sorted(ranked, key=lambda each: -each.credits), left_out)
+    return Opportunities(
+        _note(days, is_steady=is_steady), sorted(ranked, key=lambda each: -each.credits), left_out
+    )
 
 
 def _usages(ledger: Ledger, book: PriceBook) -> Iterator[Usage]:
@@ -113,14 +120,11 @@ def _why_left_out(change: str, ceiling: Ceiling, agent: str | None, bill: float)
     return None
 
 
-def _note(days: int) -> str:
-    scaled = f"The monthly figures are scaled from {counted(days, 'day')} of usage."
-    if days < USUAL_WEEK:
-        scaled = (
-            f"The monthly figures and the days to confirm are scaled from only {counted(days, 'day')} of "
-            "usage, however few hours that held, and may be far off."
-        )
+def _note(days: int, *, is_steady: bool) -> str:
+    period = "The dollars are for the days of this report, which has too little use to scale to a month."
+    if is_steady:
+        period = f"A month is scaled from {counted(days, 'day')}."
     return (
-        "Each figure is a ceiling: the most that the change could save if the agent did nothing else "
-        f"differently. They overlap, so do not add them up. {scaled}"
+        "Each figure is a ceiling: the most that the change could save. The figures overlap, so do not add "
+        f"them up. {period}"
     )

@@ -16,6 +16,7 @@ SMALL_MODELS = {"claude": "claude-haiku-5-5", "codex": "gpt-6-luna"}
 
 
 class Change(NamedTuple):
+    title: str
     hypothesis: str  # `{}` stands for what `--to` gives
     variant: str
     flag: tuple[object, object]  # for a team's own harness, the two arms' values, or the key for `--to`
@@ -23,18 +24,14 @@ class Change(NamedTuple):
     profiles: Mapping[str, str] = {}  # for the stock agents that need one
     needs: str | None = None  # what `--to` must give
     metrics: tuple[str, ...] = ("model_calls_per_task",)
-    removes_tokens: bool = False
 
     def suits(self, agent: str | None) -> bool:
         return agent is None or agent in self.knob_for or agent in self.profiles
 
-    def reports_savings(self, agent: str | None) -> bool:
-        """A harness can say what it removes. Of the profiles, only the one with a hook can."""
-        return self.removes_tokens and (agent is None or self.profiles.get(agent) == "compress-output")
-
 
 CHANGES = {
     "longer-cache": Change(
+        "Keep the cache for an hour",
         "A cache that lasts an hour saves more after pauses than its dearer writes cost.",
         "one-hour",
         ("5m", "1h"),
@@ -42,24 +39,25 @@ CHANGES = {
         metrics=("cache_hit_rate",),
     ),
     "compress-output": Change(
+        "Compress noisy output",
         "Compressing install, build and test output cuts cost, with no rise in repeated work.",
         "compressed",
         ("off", "selective"),
         profiles=dict.fromkeys(AGENTS, "compress-output"),
-        removes_tokens=True,
         metrics=("model_calls_per_task", "recoveries_per_task"),
     ),
     "smaller-context": Change(
+        "Halve the starting context",
         "A smaller starting context cuts the cost of every call, and the agent does as well.",
         "smaller",
         ("full", "half"),
         # The last two cannot be given other instructions in place of the project's.
         profiles=dict.fromkeys(("claude", "codex"), "short-instructions")
         | dict.fromkeys(("copilot", "gemini"), "one-server-less"),
-        removes_tokens=True,
         metrics=("model_calls_per_task", "prompt_tokens_per_session"),
     ),
     "earlier-compaction": Change(
+        "Compact long conversations earlier",
         "Compacting at {:,} tokens saves more than the compactions and the repeated reads cost.",
         "earlier",
         (None, "compact_at_tokens"),
@@ -68,13 +66,14 @@ CHANGES = {
         metrics=("model_calls_per_task", "recoveries_per_task"),
     ),
     "batch-background": Change(
+        "Batch background results",
         "Collecting background results together saves the model calls that only fetch one.",
         "batched",
         (False, True),
         profiles=dict.fromkeys(AGENTS, "no-polling"),
-        removes_tokens=True,
     ),
     "cheaper-subagents": Change(
+        "Run sub-agents on a cheaper model",
         "Sub-agents do their work as well, and for less, on {}.",
         "cheaper",
         (None, "subagent_model"),
@@ -89,6 +88,8 @@ class Variants(NamedTuple):
     """One change, for one agent."""
 
     change: str
+    to: str | None
+    title: str
     hypothesis: str
     name: str
     control: object
@@ -113,7 +114,9 @@ def variants_for(name: str, agent: str | None, to: str | None) -> Variants:
     elif given:
         control, value = {}, {value: given}
     hypothesis = change.hypothesis.format(given)
-    return Variants(name, hypothesis, change.variant, control, value, change.metrics, agent, profile)
+    return Variants(
+        name, to, change.title, hypothesis, change.variant, control, value, change.metrics, agent, profile
+    )
 
 
 def new_command(change: str, agent: str | None, to: str | None) -> str:

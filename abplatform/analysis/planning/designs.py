@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from abplatform.analysis.planning.aa_splits import WANTED_POWER
 from abplatform.analysis.planning.forecast import Forecast, Goal, Hurdle
-from abplatform.analysis.wording import counted, listed, percent
+from abplatform.analysis.wording import counted, in_sentence, listed, percent
 from abplatform.config.experiment import Judge
 from abplatform.stats.sequential import Floats
 from abplatform.units import Unit
@@ -35,17 +35,17 @@ DESIGNS: tuple[tuple[Unit, Judge], ...] = (
     (Unit.SESSION, "average_user"),
 )
 _UNIT_ASSUMES = {
-    Unit.USER: "User units assume only that one user does not affect another.",
-    Unit.DAY: "Day units assume that one day does not affect the next.",
+    Unit.USER: "Each user keeps one variant. This assumes only that one user does not affect another.",
+    Unit.DAY: "Users get a random variant each day. This assumes that one day does not affect the next.",
     Unit.SESSION: (
-        "Session units assume that one session does not affect the next. "
-        "They cannot measure cost per user-day."
+        "Each session gets a random variant. This assumes that one session does not affect the next, "
+        "and it cannot measure cost per user-day."
     ),
 }
 _AVERAGE_USER_ASSUMES = (
     "The average user can save while the bill does not, so a guardrail still watches the bill."
 )
-_BENCHMARK = "An offline benchmark needs no users: `abplatform bench` runs both variants on the same tasks."
+_BENCHMARK = "Test it offline, which needs no users. `abplatform bench` runs both variants on the same tasks."
 
 
 class Design(BaseModel):
@@ -70,8 +70,14 @@ class Recommendation(BaseModel):
     effect: float
     can_finish: bool
     days: int  # to plan for
-    summary: str
+    headline: str  # whether the team can confirm it, how soon, and with which design
+    timing: str
     ways_out: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        return f"{self.headline} {self.timing}"
 
 
 def assumption_of(unit: Unit, judge: Judge) -> str:
@@ -86,7 +92,7 @@ def days_in_words(design: Design) -> str:
     if design.days_low is None:
         return "over a year"
     if design.days is None:
-        return f"over a year ({design.days_low} days at best)"
+        return f"over a year ({counted(design.days_low, 'day')} at best)"
     if design.days_low == design.days_high:
         return counted(design.days, "day")
     return f"{counted(design.days, 'day')} ({design.days_low} to {design.days_high or 'over a year'})"
@@ -132,30 +138,64 @@ def design_in_time(designs: list[Design]) -> Design | None:
 
 
 def recommend(
-    designs: list[Design], forecasts: Mapping[Unit, Forecast], effect: float
+    designs: list[Design], forecasts: Mapping[Unit, Forecast], effect: float, history_days: int
 ) -> Recommendation | None:
     if not (known := [design for design in designs if not design.reason]):
         return None
-    if design := design_in_time(known):
+    in_time = design_in_time(known)
+    # A design that lacks the units for an estimate would show this team nothing at all.
+    nearest = [design for design in known if design.held_back_by != "units"] or known
+    design = in_time or _simplest(nearest, lambda each: _team_times(forecasts[each.unit], each, effect), 0)
+    run = forecasts[design.unit].run
+    change = f"an improvement of {percent(effect)} in {in_sentence(run, design.metric)}"
+    if design.metric == design.unit.cost_metric:
+        change = f"a saving of {percent(effect)}"
+    doubt = f" This rests on only {counted(history_days, 'day')} of usage, and may be far off."
+    days, ways_out = LONGEST_PLAN, []
+    if in_time and design.days:
         # The slow end of the range, since an `end` that is moved later loses the single look.
         days = min(7 * math.ceil((design.days_high or LONGEST_PLAN) / 7), LONGEST_PLAN)
-        summary = (
-            f"Use {name_of(design)}, and plan for {days} days. A true improvement of {percent(effect)} "
-            f"in {design.metric} needs {days_in_words(design)} to ship."
+        headline = (
+            f"Your team can confirm {change} in about {counted(design.days, 'day')}, with {name_of(design)}."
         )
-        return Recommendation(design=design, effect=effect, can_finish=True, days=days, summary=summary)
-
-    # A design that lacks the units for an estimate would show this team nothing at all.
-    known = [design for design in known if design.held_back_by != "units"] or known
-    design = _simplest(known, lambda each: _team_times(forecasts[each.unit], each, effect), 0)
-    summary = (
-        f"No design is likely to ship a true improvement of {percent(effect)} within {LONGEST_PLAN} days. "
-        f"The best choice is {name_of(design)}, which needs {days_in_words(design)}."
-    )
-    ways_out = [*_ways_out(forecasts[design.unit], design, effect), _BENCHMARK]
+        timing = f"{_range_of(design)}Plan for {days} days."
+    else:
+        headline = f"Your team is unlikely to confirm {change} within {LONGEST_PLAN} days."
+        timing = f"With {name_of(design)}, it would take {days_in_words(design)}."
+        ways_out = [*_ways_out(forecasts[design.unit], design, effect), _BENCHMARK]
     return Recommendation(
-        design=design, effect=effect, can_finish=False, days=LONGEST_PLAN, summary=summary, ways_out=ways_out
+        design=design,
+        effect=effect,
+        can_finish=bool(in_time),
+        days=days,
+        headline=headline,
+        timing=timing + doubt * (history_days < 7),
+        ways_out=ways_out,
     )
+
+
+def default_advice(unit: Unit, metric: str, effect: float | None) -> Recommendation:
+    reason = f"no stored usage measures {metric}"
+    design = Design(
+        unit=unit, judge="bill", metric=metric, assumption=assumption_of(unit, "bill"), reason=reason
+    )
+    return Recommendation(
+        design=design,
+        effect=effect or DEFAULT_EFFECT,
+        can_finish=False,
+        days=USUAL_DAYS,
+        headline="The planner has no usage to work from, so it cannot say how long a test needs.",
+        timing=f"This is the default: {name_of(design)}, for {USUAL_DAYS} days.",
+        ways_out=[f"Send or import usage that measures {metric}. `abplatform import` reads most exports."],
+    )
+
+
+def _range_of(design: Design) -> str:
+    if design.days_low == design.days_high:
+        return ""
+    if design.days_high is None:
+        return f"It could take anything from {design.days_low} days to over a year. "
+    return f"It could take {design.days_low} to {design.days_high} days. "
 
 
 def _simplest(designs: list[Design], cost: Callable[[Design], float], cheap_enough: float) -> Design:
@@ -185,18 +225,24 @@ def _ways_out(forecast: Forecast, design: Design, effect: float) -> Iterator[str
     if math.isfinite(times := _team_times(forecast, design, effect)):
         users = round(len(forecast.users) * forecast.scale)
         more = float(f"{math.ceil(users * (times - 1)):.2g}")
-        yield f"It would ship {in_time} with about {more:,.0f} more active users than your {users:,}."
+        yield f"Find more users. It could finish {in_time} with about {more:,.0f} more than your {users:,}."
     if larger := forecast.smallest_effect(goal, LONGEST_PLAN):
-        yield f"A larger improvement, of {percent(larger)} or more, would ship {in_time}."
+        yield (
+            f"Test a larger change, or several at once. An improvement of {percent(larger)} "
+            f"could be confirmed {in_time}."
+        )
     no_harm = forecast.run.plan.model_copy(update={"goal": "no_harm", "primary": design.metric})
     margins = {design.metric: no_harm.margins[design.metric], **goal.margins}
     if wider := _wider_margins(forecast, goal):
-        yield f"It would ship {in_time} with {_in_words(wider)}. The kill switch uses those margins too."
+        yield (
+            f"Accept more risk. It could finish {in_time} with {_in_words(wider)}, "
+            "which the kill switch would use too."
+        )
     elif (wider := _wider_margins(forecast, Goal(None, effect, margins))) is not None:
         settings = f" and {_in_words(wider)}" if wider else ""
         yield (
-            f"With the goal no_harm{settings}, it would ship {in_time}. "
-            "That limits the harm, and does not show an improvement."
+            f"Check only that it does no harm. With the goal no_harm{settings}, it could ship {in_time}, "
+            "though you would not learn whether it helps."
         )
 
 

@@ -13,5 +13,6 @@ class Effort(NamedTuple):
 
 
 THOROUGH = Effort(tuple(Unit), resamples=400, most_splits=40, most_users=None)
+SAME_DAYS = THOROUGH._replace(resamples=0)  # it only leaves out their range
 # User units need two spans and their history, and are seldom the fastest design.
 QUICK = Effort((Unit.DAY, Unit.SESSION), resamples=0, most_splits=6, most_users=1000)

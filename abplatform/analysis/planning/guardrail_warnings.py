@@ -7,7 +7,8 @@ from abplatform.analysis.planning.forecast import Forecast, Goal, spans_of, span
 from abplatform.analysis.wording import counted, percent
 from abplatform.config.run import Run
 from abplatform.store.db.database import Database
-from abplatform.store.queries.past_usage import PastUsage, mature_span
+from abplatform.store.queries.past_usage import PastUsage
+from abplatform.store.queries.usual_days import usual_span
 
 DAYS_WITHOUT_AN_END = 14
 HARD_BELOW = 0.5
@@ -15,8 +16,7 @@ HARD_BELOW = 0.5
 
 def guardrail_warnings(database: Database, run: Run) -> list[str]:
     """The guardrails that usage like the stored usage could not measure, or would hardly ever settle."""
-    with database.read() as connection:
-        starts_at, ends_at = mature_span(connection, run.wait)
+    starts_at, ends_at = usual_span(database, run.wait)
     if ends_at - starts_at < 7 * clock.DAY or not run.plan.margins:
         return []
     plan, days = run.plan, DAYS_WITHOUT_AN_END

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from abplatform import clock
 from abplatform.analysis.planning.aa_splits import LOG_CHANGES, WANTED_POWER
@@ -28,13 +29,14 @@ from abplatform.analysis.planning.forecast import (
     spans_to_forecast,
 )
 from abplatform.config.experiment import Experiment
-from abplatform.config.metric import METRICS, builtin_metrics
+from abplatform.config.metric import METRICS, Metric, builtin_metrics
 from abplatform.config.run import Run
 from abplatform.errors import InputError, unknown
 from abplatform.stats.sequential import Floats
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
-from abplatform.store.queries.past_usage import PastUsage, mature_span
+from abplatform.store.queries.past_usage import PastUsage
+from abplatform.store.queries.usual_days import usual_span
 from abplatform.units import Unit
 
 
@@ -70,6 +72,14 @@ class NoHistoryError(InputError):
     pass
 
 
+def known_metrics(connection: Connection) -> dict[str, Metric]:
+    return {**builtin_metrics(), **_own_metrics(connection)}
+
+
+def _own_metrics(connection: Connection) -> dict[str, Metric]:
+    return METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
+
+
 class Planner:
     """The stored usage, read once for any number of effects."""
 
@@ -84,13 +94,12 @@ class Planner:
     ) -> None:
         """`scale` asks about a team that many times as large."""
         with database.read() as connection:
-            own = METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
-            wait = own[metric].wait if metric in own else None
-            starts_at, ends_at = mature_span(connection, wait or 0)
+            own, self._known = _own_metrics(connection), known_metrics(connection)
             self.simulated = shared_settings.is_simulated(connection)
-        self._known = {**builtin_metrics(), **own}
         if metric is not None and metric not in self._known:
             raise InputError(unknown("metric", metric, self._known))
+        wait = own[metric].wait if metric in own else None
+        starts_at, ends_at = usual_span(database, wait or 0)
         self.history_days = round((ends_at - starts_at) / clock.DAY)
         if not self.history_days:
             problem = (
@@ -105,11 +114,12 @@ class Planner:
         usage = PastUsage(
             database, runs[0], needed, ends_at=ends_at, days=self.spans[-1], most_users=effort.most_users
         )
+        self.is_sampled = usage.scale > 1
         self.units: dict[str, UnitPower] = {}  # without horizons
         self.forecasts: dict[Unit, Forecast] = {}
         for run in runs:
             unit, name = run.plan.unit, metric or run.plan.unit.cost_metric
-            reason: str | None = f"{unit}s cannot measure it"
+            reason: str | None = f"{unit}s cannot measure {name}"
             if name in run.metrics:
                 measured = spans_to_forecast(unit, self.spans, self.history_days)
                 forecast = Forecast(usage, run, name, measured, scale * usage.scale, effort)
@@ -160,8 +170,18 @@ def power(
         effect=effect,
         units=units,
         designs=designs,
-        recommendation=recommend(designs, planner.forecasts, effect or DEFAULT_EFFECT),
+        recommendation=recommend(designs, planner.forecasts, effect or DEFAULT_EFFECT, planner.history_days),
     )
+
+
+def power_if_any(
+    database: Database, metric: str | None, effect: float | None, share: float, *, with_horizons: bool
+) -> Power | None:
+    """None where no usage is stored."""
+    try:
+        return power(database, metric=metric, effect=effect, share=share, with_horizons=with_horizons)
+    except NoHistoryError:
+        return None
 
 
 def _unit_power(forecast: Forecast, stored: list[int], effect: float | None) -> UnitPower:

@@ -1,13 +1,19 @@
 """The planner: whether a team can confirm a change, and the file that tests it."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated, Any
 
-from abplatform.analysis.planning.changes import new_command, variants_for
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from abplatform import clock
+from abplatform.analysis.planning.changes import Variants, variants_for
 from abplatform.analysis.planning.designs import DEFAULT_EFFECT
+from abplatform.analysis.planning.new_experiment import Wish, checked_key, free_key, new_file
+from abplatform.analysis.planning.power import known_metrics
 from abplatform.config.fields import parse_percent
-from abplatform.config.metric import builtin_metrics
+from abplatform.config.settings import load_settings
 from abplatform.errors import InputError
-from abplatform.render.planner import planned_command, planner_sections
+from abplatform.render import planner
 from abplatform.server.pages.templates import page
 from abplatform.server.processes.questions import PowerFor
 from abplatform.server.services import Served
@@ -15,40 +21,48 @@ from abplatform.server.services import Served
 router = APIRouter()
 
 
+class Asked(BaseModel):
+    """As it was typed, so that the form can show it again."""
+
+    effect: str = ""
+    share: str = "50"
+    metric: str = ""
+    key: str = ""
+    change: str = ""
+    agent: str = ""
+    to: str = ""
+
+
 @router.get("/planner")
-def planner_page(
-    request: Request,
-    services: Served,
-    effect: str = "",
-    share: str = "50",
-    metric: str = "",
-    change: str = "",
-    agent: str = "",
-    to: str = "",
-) -> Response:
+def planner_page(request: Request, services: Served, asked: Annotated[Asked, Query()]) -> Response:
     """Splitting the history takes seconds, so it waits to be asked."""
-    found, problem, variants = None, None, None
+    variants, problem, plan = None, None, {}
+    is_asked, asked.effect = asked.effect or asked.change, asked.effect or f"{100 * DEFAULT_EFFECT:g}"
     try:
-        if change:
-            variants = variants_for(change, agent or None, to or None)
-        if effect:
-            size, split = (parse_percent(text.removesuffix("%") + "%") for text in (effect, share))
-            found = services.results.current(PowerFor(metric=metric or None, effect=size, share=split))
+        if asked.change:
+            variants = variants_for(asked.change, asked.agent or None, asked.to or None)
+        if is_asked:
+            plan = _plan(services, asked, variants)
     except InputError as error:
         problem = str(error)
-    asked = {"effect": effect or f"{100 * DEFAULT_EFFECT:g}", "share": share, "metric": metric}
-    chosen = {"change": change, "agent": agent, "to": to} if variants else {}
-    start = new_command(change, agent, to) if variants else "abplatform new KEY"
-    return page(
-        request,
-        "planner.html",
-        400 if problem else 200,
-        power=found,
-        parts=list(planner_sections(found)) if found else [],
-        problem=problem,
-        asked=asked,
-        chosen=chosen,
-        variants=variants,
-        command=found and planned_command(start, found, metric),
-        metrics=builtin_metrics(),
+    with services.database.read() as connection:
+        metrics = {name: metric.label or name for name, metric in known_metrics(connection).items()}
+    shown = {"asked": asked, "variants": variants, "metrics": metrics, "problem": problem, "planner": planner}
+    return page(request, "planner.html", 400 if problem else 200, **shown, **plan)
+
+
+def _plan(services: Served, asked: Asked, variants: Variants | None) -> dict[str, Any]:
+    database, settings, metric = services.database, load_settings(), asked.metric or None
+    effect, share = (
+        parse_percent(text.strip().removesuffix("%") + "%")
+        for text in (asked.effect.removeprefix("-"), asked.share)
     )
+    power = services.results.current(PowerFor(metric=metric, effect=effect, share=share))
+    key, key_problem = free_key(database, settings.experiments, asked.change or "my-experiment"), None
+    try:
+        key = checked_key(database, settings.experiments, asked.key.strip() or key)
+    except InputError as error:
+        key_problem = str(error)
+    wish = Wish(variants, metric, effect, share, is_draft=True)  # a copied file may wait days for a review
+    new = new_file(database, settings, key, wish, power, now=clock.now())
+    return {"power": power, "new": new, "key_problem": key_problem}

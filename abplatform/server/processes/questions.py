@@ -13,7 +13,7 @@ from abplatform import clock
 from abplatform.analysis.analyse import analyse
 from abplatform.analysis.ledger.report import WasteReport
 from abplatform.analysis.ledger.stored import stored_report
-from abplatform.analysis.planning.power import Power, power
+from abplatform.analysis.planning.power import Power, power_if_any
 from abplatform.analysis.results import Results
 from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
@@ -162,15 +162,15 @@ def _first_of_latest(connection: "Connection", days: int) -> date:
     return max(clock.to_datetime(max(end - 1, 0), zone).date() - timedelta(days=days - 1), date(1970, 1, 1))
 
 
-class PowerFor(Question[Power], frozen=True):
-    answer_type = TypeAdapter(Power)
+class PowerFor(Question[Power | None], frozen=True):
+    answer_type = TypeAdapter(Power | None)
     queue = "power"
     metric: str | None
     effect: float
     share: float
 
-    def compute(self, database: Database) -> Power:
-        return power(database, metric=self.metric, effect=self.effect, share=self.share)
+    def compute(self, database: Database) -> Power | None:
+        return power_if_any(database, self.metric, self.effect, self.share, with_horizons=True)
 
 
 KINDS: dict[str, type[Question[Any]]] = {

@@ -26,7 +26,7 @@ from abplatform.store.totals.ratios import measures_needed, ratio_of
 from abplatform.store.totals.refresh import refresh
 from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
 from abplatform.store.totals.unit_totals import Totals
-from abplatform.store.totals.versions import all_users, span_of_days
+from abplatform.store.totals.versions import all_users
 from abplatform.store.totals.windows import Selection, Window, WindowReader
 from abplatform.units import Unit, UnitId
 
@@ -40,14 +40,6 @@ class _Days(NamedTuple):
     day: Ints
     session_rank: Ints  # in order of id, among one user's
     session: NDArray[np.object_]
-
-
-def mature_span(connection: Connection, wait: int) -> tuple[int, int]:
-    """The start and the end of the stored days whose outcomes have had that long to come."""
-    starts_at, ends_at = span_of_days(connection)
-    if wait:
-        ends_at = min(ends_at, clock.day_around(clock.now() - wait, shared_settings.time_zone(connection))[0])
-    return starts_at, max(starts_at, ends_at)
 
 
 def _sample(users: list[str], count: int) -> list[str]:

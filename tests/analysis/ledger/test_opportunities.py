@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from random import Random
 
@@ -10,6 +11,7 @@ from transcripts import Claude
 
 import abplatform
 from abplatform.analysis.ledger.ceilings import CEILINGS
+from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.ledger.stored import stored_report
 from abplatform.analysis.planning.effort import QUICK
 from abplatform.analysis.planning.power import Planner, power
@@ -41,26 +43,32 @@ def test_they_are_ranked_scaled_to_a_month_and_timed_as_the_planner_would(lab):
     assert ranked[0].credits_per_month == pytest.approx(ranked[0].share * report.credits / 14 * 365.25 / 12)
     assert "scaled from 14 days" in report.opportunities.note
     [fetches] = [each for each in ranked if each.change == "batch-background"]
-    assert fetches.credits == report.parts["background_fetches"].credits
-    for each in (ranked[0], fetches):
-        advice = power(lab.database, effect=float(f"{each.share:.2g}"), with_horizons=False).recommendation
+    assert fetches.credits >= report.parts["background_fetches"].credits
+    for each in ranked[0], ranked[1], fetches:
+        advice = power(lab.database, effect=each.planned_effect, with_horizons=False).recommendation
         assert each.can_confirm == advice.can_finish
-        assert each.days_to_confirm == (
-            pytest.approx(advice.design.days, rel=0.1) if advice.can_finish else None
-        )
+        assert each.days_to_confirm == (advice.design.days if advice.can_finish else None)
         assert each.planned_effect == pytest.approx(each.share / 2, rel=0.05)
-    assert (ranked[0].can_confirm, fetches.can_confirm) == (True, False)
-    assert "only 1 day" in stored_report(lab.database, until="2025-09-01").opportunities.note
+    assert ranked[0].can_confirm
+
+
+@pytest.mark.parametrize("days", [(0, 1), (0, 150, 300)])
+def test_a_few_days_of_use_are_not_scaled_to_a_month(lab, cli, days):
+    lab.send(*(each for day in days for each in session("u", day)))
+    best = stored_report(lab.database).opportunities.ranked[0]
+    assert best.credits_per_month is None and f"up to ${best.credits / 100:.2f}\n" in cli("waste").out
 
 
 def test_a_sample_of_a_large_team_is_scaled_to_its_size(lab):
     random = Random(0)
     lab.send(*(call(f"u{n}", 24 * day, credits=random.uniform(1, 9)) for n in range(200) for day in range(7)))
     whole, sampled = (
-        Planner(lab.database, effort=QUICK._replace(most_users=most)).designs(0.04)[0].days
+        confirmation(Planner(lab.database, effort=QUICK._replace(most_users=most)), 0.08)
         for most in (200, 50)
     )
-    assert whole > 14 and sampled == pytest.approx(whole, rel=0.3)
+    assert whole.days > 14 and sampled.days == pytest.approx(whole.days, rel=0.3)
+    low, high = re.search(r"a sample of your users, a test needs (\d+) to (\d+) days", sampled.words).groups()
+    assert int(low) < whole.days < int(high) and f"about {whole.days} days" in whole.words
 
 
 def test_a_loss_and_a_change_that_no_variant_can_make_are_not_offered(lab):
@@ -97,7 +105,7 @@ def test_one_persons_transcripts_are_planned_with_no_database(cli, tmp_path):
     talk.save(tmp_path / "own")
     [found] = json.loads(cli("waste", tmp_path / "own", "--json").out)["opportunities"]["ranked"]
     assert (found["credits"], found["can_confirm"]) == (pytest.approx(3), False)
-    assert "can still be counted" in found["confirmation"]
+    assert "unlikely to confirm" in found["confirmation"]
 
 
 def test_a_narrow_terminal_keeps_each_command_whole(lab, capsys, monkeypatch):
@@ -115,10 +123,11 @@ def test_a_longer_cache_for_a_real_team_is_what_a_plain_calculation_gives():
     rows = rows[(rows.subagent == 0) & (rows.model == "claude-opus-4-5-20251101")].sort_values("timestamp")
     written, hourly, read = rows.cache_creation_tokens, rows.cache_creation_1h_tokens, rows.cache_read_tokens
     rows = rows.assign(input_tokens=rows.input_tokens + written + read)
-    last = rows.groupby("session").shift()
+    last = rows.groupby(["user", "session"]).shift()
     expired = (rows.timestamp - last.timestamp).dt.total_seconds().between(300, 3600)
     expired &= (rows.input_tokens >= last.input_tokens) & (hourly + last.cache_creation_1h_tokens == 0)
     kept = ((last.input_tokens - read).clip(0, written) * expired).fillna(0)
+    kept += (written - hourly) * (last.timestamp.isna() & (read == 0))
     dollars = (kept * (6.25 - 0.5) - (written - hourly - kept) * (10 - 6.25)).sum() / 1e6
     calls = rows[
         ["user", "session", "timestamp", "model", "input_tokens", "cache_read_tokens", "output_tokens"]

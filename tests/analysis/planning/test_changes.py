@@ -37,7 +37,7 @@ def test_a_harness_gets_plain_values_under_a_key_that_is_free(lab, cli):
     lab.define("compress-output")
     (lab.folder / "compress-output.yaml").rename(lab.folder / "compress-output-2.yaml")
     for name in CHANGES:
-        assert "make your harness follow" in cli("new", "--change", name, *TO.get(name, ())).out
+        assert "Make your harness follow" in cli("new", "--change", name, *TO.get(name, ())).out
     assert cli("apply").code == 0
     keys = ("compress-output-3", "earlier-compaction", "batch-background")
     assert [list(lab.run(key).plan.values.values()) for key in keys] == [

@@ -25,7 +25,7 @@ def test_it_writes_the_design_that_power_recommends(lab, cli):
     options = ("--effect", "8%", "--share", "30%")
     advice = json.loads(cli("power", *options, "--json").out)["recommendation"]
     said = cli("new", "lean", *options).out
-    assert said.startswith("Simulated data") and advice["summary"] in said
+    assert said.startswith("Simulated data") and advice["summary"] in said.replace("\n", " ")
     assert "simulated data" in (lab.folder / "lean.yaml").read_text()
     assert cli("apply").code == 0
     run = lab.run("lean")

@@ -77,7 +77,7 @@ def test_with_no_history_it_takes_a_team_size_and_says_that_it_is_simulated(cli)
     assert "pass --users N" in cli("power").err
     shown = cli("power", "--users", "150", "--effect", "5%").out
     assert shown.startswith("Simulated data")
-    assert "Randomising sessions, on credits_per_session" in shown
+    assert "Session units, on credits_per_session alone" in shown
 
 
 def test_apply_warns_of_guardrails_that_cannot_be_measured_or_settled(lab, cli):

@@ -38,17 +38,8 @@ def test_the_page_and_its_downloads_agree_with_the_command(lab, http, cli):
         rows = rows_of(http.get(f"/spend.csv?{period}&table={table}"))
         assert sum(float(row["credits"]) for row in rows) == pytest.approx(times * printed["credits"])
     assert [row["name"] for row in rows if row["by"] == "team"] == [f"'{MARKUP}"]
-    commands = [row["command"] for row in rows_of(http.get(f"/spend.csv?{period}&table=opportunities"))]
-    assert commands == re.findall("<code>(abplatform new.*?)</code>", shown) != []
-
-
-def test_an_opportunity_leads_to_the_planner_with_the_same_command(lab, http):
-    spend(lab, users=2, days=2)
-    pattern = r'href="(/planner\?[^"]*cheaper-subagents[^"]*)".*?<code>(.*?)</code>'
-    link, command = re.search(pattern, http.get("/spend").text, re.DOTALL).groups()
-    planned = http.get(html.unescape(link)).text
-    assert f"<code>{command}</code>" in planned and 'name="to" value="claude-haiku-5-5"' in planned
-    assert http.get("/planner?effect=5&change=cheaper-subagents&to=$(x)").status_code == 400
+    changes = [row["change"] for row in rows_of(http.get(f"/spend.csv?{period}&table=opportunities"))]
+    assert changes == re.findall(r'href="/planner\?[^"]*change=([\w-]+)', shown) != []
 
 
 def test_it_says_what_is_missing(lab, http):
