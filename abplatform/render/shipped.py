@@ -9,9 +9,9 @@ from abplatform.analysis.wording import counted as count
 from abplatform.render.overview import dollars, saving_range, tone_of_saving
 
 _BASES: dict[Basis, str] = {
-    "holdout": "Measured by the holdout",
+    "holdout": "From the holdout",
     "experiments": "Estimated from the experiments",
-    "both": "Partly measured by the holdout, and partly estimated from the experiments",
+    "both": "Partly from the holdout, and partly estimated from the experiments",
 }
 
 
@@ -71,7 +71,7 @@ def method(savings: ShippedSavings) -> Iterator[str]:
         yield (
             f"The holdout {each.experiment} measured {days} of usage from {day(each.since)}, and found "
             f"{_amount(total)} in total ({saving_range(total.low, total.high)})."
-        )
+        ) + " It is over, and later days are assumed to save at its rate." * each.is_carried_forward
     if savings.holdouts:
         yield (
             "A holdout measures all changes together, including experiments that began after it, so their "
@@ -92,6 +92,6 @@ def method(savings: ShippedSavings) -> Iterator[str]:
 
 def counted(change: ShippedChange) -> str:
     if change.pulled_back_at:
-        return f"Not counted: pulled back on {day(change.pulled_back_at)}"
+        return f"Pulled back on {day(change.pulled_back_at)}"
     by = {"holdout": "Counted by the holdout", "experiment": "Counted by this estimate", None: "Not counted"}
     return by[change.counted_by]

@@ -18,20 +18,14 @@ class Point(NamedTuple):
 
 
 def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
-    return effects(points_of(experiments, metric), simulated=any(each.simulated for each in experiments))
-
-
-def points_of(experiments: Sequence[Results], metric: str) -> tuple[Point, ...]:
+    simulated = any(each.simulated for each in experiments)
     judges = estimates.judges_of(experiments, metric)
-    return tuple(
+    points = tuple(
         Point(f"{escape(key)}<br>{escape(name)}", each)
         for (key, name), result in on_one_metric(experiments, metric).items()
         for each in estimates.of(result, judges[key])
         if each.result.effect is not None
     )
-
-
-def effects(points: Sequence[Point], *, simulated: bool) -> go.Figure:
     ends = [
         end for _, each in points for end in (each.result.low, each.result.high, each.result.effect) if end
     ]

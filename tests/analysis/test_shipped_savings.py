@@ -133,7 +133,7 @@ def test_a_change_that_is_pulled_back_counts_only_for_its_days(team, lab, how):
     assert is_about((savings := team.savings()).so_far, 2 * 240)
     assert (savings.per_month, shipped.counted(savings.changes[0])) == (
         None,
-        "Not counted: pulled back on Sep 5, 2025",
+        "Pulled back on Sep 5, 2025",
     )
 
 
@@ -181,6 +181,7 @@ def test_a_holdout_replaces_the_estimates_that_it_covers(team):
     team.ships("b", 7, factor=0.5, before=0.9, bit=3)
     assert is_about((savings := team.savings()).per_month, 0.55 * BILL, "both")
     assert is_about(savings.so_far, 240 + 4 * 90 + 2 * 120, "both")
+    assert savings.holdouts[0].is_carried_forward
 
 
 def test_an_invalid_holdout_is_not_used_and_its_users_still_save_nothing(team):

@@ -30,6 +30,7 @@ class HoldoutSaving(Part):
     days: float  # of usage that it measured
     so_far: Saved
     per_month: Saved  # the average over those days
+    is_carried_forward: bool  # it is over, and its rate is used for later days too
     failed_checks: list[str]
 
 

@@ -72,6 +72,7 @@ class _Holdout:
         self.held_out = run.rollout * run.plan.shares[run.plan.control]
         self.rate = _saved(arm.worth) if arm.worth else np.full(3, np.nan)  # with nobody held out
         self.days = arm.worth.days if arm.worth else 0
+        self.is_carried_forward = False
         self.unused_because = "has too little data so far" if np.isnan(self.rate).any() else None
         if arm.verdict == "invalid":
             self.unused_because = "is invalid"
@@ -147,6 +148,7 @@ class _Timeline:
             held = self._stands_for[ended[-1]]
             if held and all(in_force[n] for n in held):
                 carried, by_holdout = ended[-1].rate * min(reach[n] for n in held), set(held)
+                ended[-1].is_carried_forward = True
         counted = [
             reach[n] * (in_force[n] and n not in by_holdout and each.worth is not None)
             for n, each in enumerate(self._changes)
@@ -194,6 +196,7 @@ def shipped_savings(shipping: Shipping, results: ResultsByRun) -> ShippedSavings
                 days=days[each],
                 so_far=_record(totals[each]),
                 per_month=_record(averages[each]),
+                is_carried_forward=each.is_carried_forward,
                 failed_checks=[
                     check.check for check in each.results.health if check.consequence and not check.ok
                 ],

@@ -46,7 +46,9 @@ def experiment_list(
     rows = overview.listed(latest, known, show=show, words=q, now=now)
     number = min(number, math.ceil(len(rows) / size) or 1)
     on_screen = [row.run for row in rows[(number - 1) * size : number * size]]
-    watched = {(run.key, run.number) for run in (*on_screen, *shipping.holdouts)}
+    # The analyst looks after the latest runs by itself, but not after the earlier ones that savings rest on.
+    earlier = [run for run in shipping.needed.values() if run is not runs[run.key][-1]]
+    watched = {(run.key, run.number) for run in (*on_screen, *shipping.holdouts, *earlier)}
     current, as_of = services.listing.bring_up_to_date(key for key in watched if known.get(key))
     known |= current
     ready = {key: results for key, results in known.items() if results}
