@@ -34,7 +34,7 @@ def cost_per(ratio: str, days: Sequence[Usage], *, simulated: bool) -> str | Non
         "hovertemplate": "%{x|%b %-d, %Y}: %{y:$,.2f}<extra></extra>",
     }
     dates = day_axis(span) | {"type": "date", "tick0": first.isoformat(), "automargin": True}
-    dates["tickformat"] += "<br>%Y" * (first.year != last.year)
+    dates["tickformat"] = "%b %-d" if first.year == last.year else "%b %-d<br>%Y"
     layout = usual_layout("simulated data" * simulated) | {
         "height": 240,
         "margin": {"l": 8, "r": 20, "t": 22, "b": 30},

@@ -172,7 +172,8 @@ def shipped_savings(shipping: Shipping, results: ResultsByRun) -> ShippedSavings
 
     turns = {at for each in shipping.shipments for at in (each.since, each.until or end)}
     instants = sorted(at for at in {*turns, *(at for each in holdouts for at in each.span), end} if at <= end)
-    measured, estimated, starts = [*totals.values()], [], [each.span[0] for each in timeline.used]
+    measured, estimated = [*totals.values()], list[Floats]()
+    starts = [each.span[0] for each in timeline.used]
     for begin, stop in pairwise(instants):
         rate = timeline.rate_at(begin)
         for parts, part in ((measured, rate.carried), (estimated, rate.estimated)):

@@ -23,7 +23,7 @@ RunKey = tuple[str, int]
 FEW = 5
 SECONDS_FOR_FEW = 10
 SECONDS_FOR_MANY = 0.3
-_UNLISTED = {name: {} for name in ("splits", "quantiles", "enrolment")} | {
+_UNLISTED: dict[str, object] = {name: {} for name in ("splits", "quantiles", "enrolment")} | {
     name: [] for name in ("interactions", "trend", "by_day", "by_days_since_exposure")
 }
 

@@ -95,7 +95,7 @@ def usage(
 def usage_by_day(connection: Connection, since: date | None, until: date | None) -> UsagePeriod:
     """With the total, from one reading."""
     days = _groups(connection, "day", since, until)
-    sums = days.values | {m.UNITS: days.amounts(_NEW_USERS)}
+    sums = {**days.values, m.UNITS: days.amounts(_NEW_USERS)}
     whole = Slices((), days.owner, Coded(0 * days.labels.codes, [()]), sums).merged()
     return UsagePeriod(
         _rows(connection, days, "day"), _rows(connection, whole, None)[0]._replace(sessions=None)

@@ -27,7 +27,7 @@ def stored_result(connection: Connection, question: str) -> StoredResult | None:
 def stored_versions(connection: Connection) -> dict[str, StoredResult]:
     """Every row, by question, with an empty document."""
     query = select(*(stored_results.c[name] for name in StoredResult._fields[:-1]), literal(""))
-    return {row.question: StoredResult(*row) for row in connection.execute(query)}
+    return {row.question: StoredResult._make(row) for row in connection.execute(query)}
 
 
 def store_result(connection: Connection, result: StoredResult) -> None:
