@@ -35,7 +35,7 @@ def preparation(key: str, variants: Variants | None) -> str:
         return "Fill in the file's hypothesis and the values of its variants."
     if variants.agent is None:
         return f"Make your harness follow the flag {key}."
-    launcher = f"Run `abplatform setup` on each laptop, so that {variants.agent} starts with its variant."
+    launcher = f"Each laptop needs `abplatform setup` once, so that {variants.agent} starts with its variant."
     if variants.profile is None:
         return launcher
     return (
@@ -81,7 +81,7 @@ def planner_sections(power: Power) -> Iterator[Section]:
 
 def _designs(power: Power, advice: Recommendation) -> Section:
     margins = {name: margin for design in power.designs for name, margin in design.guardrails.items()}
-    notes = ["A run of this length reaches `ship` four times in five. The range is in brackets."]
+    notes = ["Given this much time, such a change would ship four times in five."]
     if margins:
         each = listed(f"{percent(margin)} on {name}" for name, margin in margins.items())
         notes.append(f"The guardrails allow a harm of {each}.")

@@ -62,7 +62,8 @@ def smaller_context(usage: Usage) -> Ceiling:
         return Ceiling(0, "No call could be placed in a conversation.")
     average = round(half.amount / threads, -2)
     yours = " Only instructions and added tools are yours to cut." * bool(usage.agent)
-    return Ceiling(half.credits, f"The starting context is now {average:,.0f} tokens on average.{yours}")
+    now = f"It averages {average:,.0f} tokens, and sub-agents and rebuilt caches pay for it too."
+    return Ceiling(half.credits, now + yours)
 
 
 def earlier_compaction(usage: Usage) -> Ceiling:

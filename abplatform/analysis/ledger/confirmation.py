@@ -21,9 +21,9 @@ class Confirmation(NamedTuple):
 def confirmation(planner: Planner, ceiling: float) -> Confirmation:
     """Of half the ceiling, since a real change saves less. The planner is later asked just the same."""
     half = parse_percent(percent(min(max(ceiling / 2, SMALLEST_EFFECT), LARGEST_EFFECT)))
-    designs, saving = planner.designs(half), f"half of that, a saving of {percent(half)}"
+    designs, saving = planner.designs(half), f"a saving of {percent(half)}"
     if (design := design_in_time(designs)) and (days := design.days):
-        words = f"A test can confirm {saving}, in about {counted(days, 'day')}."
+        words = f"A test can confirm {saving} in about {counted(days, 'day')}."
         if planner.is_sampled:
             words = (
                 f"Going by a sample of your users, a test needs {days // _SAMPLE_ERROR} to "
@@ -33,5 +33,5 @@ def confirmation(planner: Planner, ceiling: float) -> Confirmation:
     if all(each.reason for each in designs):
         return Confirmation(None, None, f"The length of a test is unknown, since {designs[0].reason}.", half)
     start = "Going by a sample of your users, a" if planner.is_sampled else "A"
-    words = f"{start} test is unlikely to confirm {saving}, within {LONGEST_PLAN} days."
+    words = f"{start} test is unlikely to confirm {saving} within {LONGEST_PLAN} days."
     return Confirmation(False, None, words, half)

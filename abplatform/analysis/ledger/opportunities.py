@@ -12,7 +12,7 @@ from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.planning.changes import CHANGES, new_command
 from abplatform.analysis.planning.effort import QUICK, SAME_DAYS
 from abplatform.analysis.planning.power import Planner
-from abplatform.analysis.wording import counted, percent
+from abplatform.analysis.wording import dollars, percent
 from abplatform.ledger.causes import Ledger, Sums, added, bill_of
 from abplatform.store.db.database import Database
 from abplatform.telemetry.pricing import PriceBook
@@ -94,7 +94,7 @@ def opportunities(ledger: Ledger, book: PriceBook, history: Callable[[], Databas
             )
         )
     return Opportunities(
-        _note(days, is_steady=is_steady), sorted(ranked, key=lambda each: -each.credits), left_out
+        _note(days, bill, is_steady=is_steady), sorted(ranked, key=lambda each: -each.credits), left_out
     )
 
 
@@ -120,11 +120,11 @@ def _why_left_out(change: str, ceiling: Ceiling, agent: str | None, bill: float)
     return None
 
 
-def _note(days: int, *, is_steady: bool) -> str:
+def _note(days: int, bill: float, *, is_steady: bool) -> str:
     period = "The dollars are for the days of this report, which has too little use to scale to a month."
     if is_steady:
-        period = f"A month is scaled from {counted(days, 'day')}."
+        period = f"At the rate of these {days:,} days, a month costs {dollars(bill / days * DAYS_PER_MONTH)}."
     return (
-        "Each figure is a ceiling: the most that the change could save. The figures overlap, so do not add "
-        f"them up. {period}"
+        "Each figure is a ceiling: the most that the change could save. A real change saves less, so each "
+        f"test is planned for half. The figures overlap, so do not add them up. {period}"
     )

@@ -48,7 +48,7 @@ CHANGES = {
     ),
     "smaller-context": Change(
         "Halve the starting context",
-        "A smaller starting context cuts the cost of every call, and the agent does as well.",
+        "A smaller starting context cuts the cost of every call, and the agent works just as well.",
         "smaller",
         ("full", "half"),
         # The last two cannot be given other instructions in place of the project's.

@@ -41,7 +41,7 @@ def test_they_are_ranked_scaled_to_a_month_and_timed_as_the_planner_would(lab):
     ranked = report.opportunities.ranked
     assert [each.credits for each in ranked] == sorted((each.credits for each in ranked), reverse=True)
     assert ranked[0].credits_per_month == pytest.approx(ranked[0].share * report.credits / 14 * 365.25 / 12)
-    assert "scaled from 14 days" in report.opportunities.note
+    assert "these 14 days" in report.opportunities.note
     [fetches] = [each for each in ranked if each.change == "batch-background"]
     assert fetches.credits >= report.parts["background_fetches"].credits
     for each in ranked[0], ranked[1], fetches:

@@ -74,14 +74,14 @@ def test_an_opportunity_leads_to_a_copied_file_that_is_listed_as_a_draft(lab, se
     browser.get_by_role("link", name="Spend", exact=True).click()
     best = browser.locator(".opportunity").first
     title = best.locator("h3").inner_text().partition(" (")[0]
-    promise = re.search(r"a saving of (\S+), in about (\d+) days", best.inner_text())
+    promise = re.search(r"a saving of (\S+) in about (\d+) days", best.inner_text())
     best.get_by_role("link", name="Plan this test").click()
     expect(browser.locator("h1")).to_contain_text(title)
     expect(browser.locator("#answer h2")).to_contain_text(
         f"saving of {promise[1]} in about {promise[2]} days"
     )
 
-    browser.get_by_label("Its key").fill("our-test")
+    browser.get_by_label("Key of the experiment").fill("our-test")
     browser.get_by_role("button", name="Rename").click()
     expect(browser.locator(".file figcaption")).to_contain_text("our-test.yaml")
     text, command = copied(browser, ".file"), copied(browser, ".command")
