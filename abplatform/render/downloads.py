@@ -11,7 +11,7 @@ from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.render import estimates
 from abplatform.render.templates import fragment
-from abplatform.store.queries.sessions import DearSession
+from abplatform.store.queries.sessions import SessionTotals
 from abplatform.store.runs.history import Entry
 
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
@@ -75,7 +75,7 @@ def file_name(results: Results, extension: str) -> str:
     return f"{results.experiment}-run-{results.run}{'-exploratory' * bool(results.exploratory)}.{extension}"
 
 
-def session_row(session: DearSession) -> dict[str, object]:
+def session_row(session: SessionTotals) -> dict[str, object]:
     times = {
         name: clock.to_datetime(getattr(session, name)).isoformat() for name in ("started_at", "ended_at")
     }

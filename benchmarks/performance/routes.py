@@ -31,6 +31,7 @@ ROUTES = [
     "GET /experiments/{key}/sessions",
     "GET /experiments/{key}/sessions.csv",
     "GET /api/experiments/{key}",
+    "GET /sessions",
     "GET /session?user={user}&id={session}",
     "GET /spend",
     "GET /spend.{form}",

@@ -1,40 +1,49 @@
-"""The dearest sessions of an experiment, and one session's timeline."""
+"""Lists of sessions, of an experiment or of a period, and the page of one session."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
 
-from abplatform.errors import NotFoundError, quote
-from abplatform.render import downloads, usage_figures
+from fastapi import APIRouter, Query, Request, Response
+
+from abplatform.analysis.sessions.lanes import overlap_of
+from abplatform.analysis.sessions.session import Session
+from abplatform.config.date_range import DateRange
+from abplatform.errors import InputError, NotFoundError, quote
+from abplatform.render import downloads, waste
+from abplatform.render.sessions import tables, words
+from abplatform.render.sessions.picture import picture_of
 from abplatform.server.pages.templates import download, page
-from abplatform.server.processes.questions import DearestSessionsOf
+from abplatform.server.processes.questions import SessionsOfPeriod, SessionsOfRun
 from abplatform.server.services import Served
-from abplatform.store.db import shared_settings
 from abplatform.store.events.users import find_users
-from abplatform.store.queries.sessions import has_incomplete_cost, timeline
+from abplatform.store.queries.enrolments import enrolments_of
 from abplatform.text import clean_text
 
-SESSIONS_SHOWN = 10
-EVENTS_SHOWN = 1000
+DEAREST_OF_VARIANT, SESSIONS_PER_PAGE, EVENTS_PER_PAGE = 10, 20, 200
+USUAL_DAYS = 30
+PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**6)]
 
 router = APIRouter()
 
 
-def _question(services: Served, key: str, run: int | None) -> DearestSessionsOf:
-    return DearestSessionsOf(key=key, run=services.run(key, run).number, count=SESSIONS_SHOWN)
+def _question(services: Served, key: str, run: int | None) -> SessionsOfRun:
+    return SessionsOfRun(key=key, run=services.run(key, run).number, count=DEAREST_OF_VARIANT)
 
 
 @router.get("/experiments/{key}/sessions")
-def dearest_page(request: Request, key: str, services: Served, run: int | None = None) -> Response:
-    [(sessions, as_of)] = services.results.latest([question := _question(services, key, run)])
-    return page(request, "sessions.html", key=key, run=question.run, sessions=sessions, as_of=as_of)
+def variants_page(request: Request, key: str, services: Served, run: int | None = None) -> Response:
+    [(variants, as_of)] = services.results.latest([question := _question(services, key, run)])
+    return page(
+        request, "sessions.html", key=key, run=question.run, variants=variants, as_of=as_of, words=words
+    )
 
 
 @router.get("/experiments/{key}/sessions.csv")
 def dearest_download(key: str, services: Served, run: int | None = None) -> Response:
-    sessions = services.results.current(question := _question(services, key, run))
+    variants = services.results.current(question := _question(services, key, run))
     rows = [
-        {"variant": variant, **downloads.session_row(found)}
-        for variant, each in sessions.items()
-        for found in each
+        {"variant": variant, **downloads.session_row(each.totals)}
+        for variant, found in variants.items()
+        for each in found.dearest
     ]
     return download(
         downloads.as_csv(rows, simulated=services.flag_cache.simulated),
@@ -43,23 +52,67 @@ def dearest_download(key: str, services: Served, run: int | None = None) -> Resp
     )
 
 
+@router.get("/sessions")
+def period_page(
+    request: Request,
+    services: Served,
+    days: Annotated[int | None, Query(ge=1, le=3660)] = None,
+    since: str = "",
+    until: str = "",
+    q: str = "",
+    number: PageNumber = 1,
+) -> Response:
+    """A search covers every day, unless it is given some."""
+    found, as_of, problem = None, None, None
+    try:
+        period, q = DateRange.of(since, until, services.flag_cache.zone), q.strip() and clean_text(q)
+        since, until = (str(day or "") for day in (period.since, period.until))
+        days = None if period else days or (None if q else USUAL_DAYS)
+        question = SessionsOfPeriod(period=period, days=days, search=q, page=number, size=SESSIONS_PER_PAGE)
+        [(found, as_of)] = services.results.latest([question])
+    except InputError as error:
+        problem = str(error)
+    return page(
+        request,
+        "sessions_of_period.html",
+        400 if problem else 200,
+        found=found,
+        as_of=as_of,
+        problem=problem,
+        asked={"q": q, "since": since, "until": until, "days": days},
+        number=number,
+        size=SESSIONS_PER_PAGE,
+        words=words,
+    )
+
+
 @router.get("/session")
-def timeline_page(request: Request, services: Served, user: str, id: str) -> Response:
+def session_page(request: Request, services: Served, user: str, id: str, number: PageNumber = 1) -> Response:
     with services.database.read() as connection:
-        zone = shared_settings.time_zone(connection)
         (stored,) = find_users(connection, [clean_text(user)]).values()
-        events = timeline(connection, stored, clean_text(id), limit=EVENTS_SHOWN + 1)
-    if not events:
-        raise NotFoundError(f"The user {quote(user)} has no session {quote(id)}.")
-    shown = events[:EVENTS_SHOWN]
-    chart = usage_figures.session_timeline(shown, zone, simulated=services.flag_cache.simulated).to_json()
+        session = Session.load(connection, stored, id := clean_text(id))
+        if not len(session.rows):
+            raise NotFoundError(f"The user {quote(user)} has no session {quote(id)}.")
+        enrolments = enrolments_of(connection, stored, id, session.started_at, session.ended_at)
+    zone, firsts = services.flag_cache.zone, range(0, len(session.rows), EVENTS_PER_PAGE)
+    number = min(number, len(firsts))
+    shown = session.rows[firsts[number - 1] :][:EVENTS_PER_PAGE]
+    whole = picture_of(session, session.rows, zone)
     return page(
         request,
         "session.html",
         user=user,
         id=id,
-        events=shown,
-        is_cut=len(events) > len(shown),
-        chart=chart,
-        is_incomplete=has_incomplete_cost(events),
+        session=session,
+        enrolments=enrolments,
+        how_subagents_ran=words.how_subagents_ran(overlap_of(session.lanes)),
+        whole=whole,
+        page_places=whole.axis.place(session.time[session.rows[firsts]]).round(2).tolist(),
+        close_up=picture_of(session, shown, zone) if len(firsts) > 1 else None,
+        costs=tables.cost_rows(session.sums),
+        events=tables.event_rows(session, shown),
+        number=number,
+        size=EVENTS_PER_PAGE,
+        words=words,
+        waste=waste,
     )

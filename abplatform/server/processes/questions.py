@@ -17,11 +17,13 @@ from abplatform.analysis.planning.power import Power, power_if_any
 from abplatform.analysis.results import Results
 from abplatform.config.date_range import EVERY_DAY, DateRange
 from abplatform.config.run import Run
+from abplatform.render.sessions import thumbnails
+from abplatform.render.sessions.thumbnails import FoundThumbnails, VariantThumbnails
 from abplatform.store.access import digest
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.events.rejections import unknown_variant_rejections
-from abplatform.store.queries.sessions import DearSession, dearest_sessions
+from abplatform.store.queries.sessions import period_sessions, variant_sessions
 from abplatform.store.queries.usage import UsagePeriod, usage_by_day
 from abplatform.store.runs import benches, history
 from abplatform.store.runs.definitions import find_run
@@ -119,14 +121,38 @@ class AnalysisOf(_AboutRun[Results], frozen=True):
         return analyse(database, run, now=clock.now(), by=self.by, days=self.days)
 
 
-class DearestSessionsOf(_AboutRun[dict[str, list[DearSession]]], frozen=True):
-    answer_type = TypeAdapter(dict[str, list[DearSession]])
+class SessionsOfRun(_AboutRun[dict[str, VariantThumbnails]], frozen=True):
+    answer_type = TypeAdapter(dict[str, VariantThumbnails])
+    queue = "sessions"
     count: int
 
-    def compute(self, database: Database) -> dict[str, list[DearSession]]:
+    def compute(self, database: Database) -> dict[str, VariantThumbnails]:
         with database.read() as connection:
             run = self._run(connection)
-        return dearest_sessions(database, run, self.count)
+        variants = variant_sessions(database, run, self.count)
+        with database.read() as connection:
+            return {name: thumbnails.of_variant(connection, found) for name, found in variants.items()}
+
+
+class SessionsOfPeriod(Question[FoundThumbnails], frozen=True):
+    """Of a period, or else of the last days that have any usage."""
+
+    answer_type = TypeAdapter(FoundThumbnails)
+    queue = "sessions"
+    period: DateRange
+    days: int | None
+    search: str
+    page: int
+    size: int
+
+    def compute(self, database: Database) -> FoundThumbnails:
+        with database.read() as connection:
+            since = _first_of_latest(connection, self.days) if self.days else self.period.since
+            last = self.page * self.size
+            total, found = period_sessions(
+                connection, since, self.period.until, search=self.search, count=last
+            )
+            return FoundThumbnails(total, thumbnails.thumbnails(connection, found[last - self.size :]))
 
 
 class DailyUsage(Question[UsagePeriod], frozen=True):
@@ -174,5 +200,5 @@ class PowerFor(Question[Power | None], frozen=True):
 
 
 KINDS: dict[str, type[Question[Any]]] = {
-    kind.__name__: kind for kind in (AnalysisOf, DearestSessionsOf, DailyUsage, Spend, PowerFor)
+    kind.__name__: kind for kind in (AnalysisOf, SessionsOfRun, SessionsOfPeriod, DailyUsage, Spend, PowerFor)
 }

@@ -98,10 +98,14 @@ def _earliest_saving(connection: Connection, experiment: str, since: int) -> int
     return min((day for day in days if day is not None), default=None)
 
 
-def session_ledger(connection: Connection, user: str, session: str) -> tuple[EventTable, Calls]:
-    query = select(0 * events.c.grain, *(events.c[name] for name in FIELDS))
-    query = query.where(events.c.user == user, events.c.session == session)
-    found = as_columns(all_rows(connection, query.order_by(events.c.time, events.c.id)), FIELDS)
+def session_ledger(
+    connection: Connection, user: str, session: str, since: int = 0, until: int = FOREVER
+) -> tuple[EventTable, Calls]:
+    """The events are in order of time."""
+    names = (*FIELDS, "reporter")
+    query = select(0 * events.c.grain, *(events.c[name] for name in names))
+    query = query.filter_by(user=user, session=session).where(events.c.time.between(since, until - 1))
+    found = as_columns(all_rows(connection, query.order_by(events.c.time, events.c.id)), names)
     table = as_table(found, Coded(found.day, [user]))
     return table, read_calls(table, price_book(connection))
 

@@ -7,7 +7,7 @@ import pytest
 from support import call, event, exposure, instant, on_both_databases
 
 from abplatform.analysis.analyse import analyse
-from abplatform.store.queries.sessions import dearest_sessions
+from abplatform.store.queries.sessions import variant_sessions
 
 PLAN = {"unit": "day", "end": "2025-09-11", "assignment": "external"}
 
@@ -53,7 +53,7 @@ def test_a_conversation_stays_whole_in_the_day_on_which_it_began(lab):
     assert [arm.units for arm in arms.values()] == [1, 1]
     assert [arm.metrics["credits_per_user_day"].value for arm in arms.values()] == [70, 3]
     assert lab.health()["two_variants"].ok
-    dearest = dearest_sessions(lab.database, run, 5)
+    dearest = {arm: found.dearest for arm, found in variant_sessions(lab.database, run, 5).items()}
     assert {arm: [(s.session, s.credits) for s in theirs] for arm, theirs in dearest.items()} == {
         "control": [("unexposed", 60)],
         "new": [("late", 3)],

@@ -7,7 +7,7 @@ from abplatform import clock
 from abplatform.analysis.planning.power import power
 from abplatform.store.db import shared_settings
 from abplatform.store.queries.past_usage import PastUsage
-from abplatform.store.queries.sessions import dearest_sessions
+from abplatform.store.queries.sessions import variant_sessions
 from abplatform.store.totals.measures import CREDITS, SESSIONS
 
 DAY = 24
@@ -84,6 +84,5 @@ def test_the_dearest_sessions_leave_out_what_the_plan_excludes(lab):
         call(session="s", surface="ci", credits=10),
         call(hours=DAY + 1, session="outage", credits=100),
     )
-    assert [(each.session, each.credits) for each in dearest_sessions(lab.database, run, 5)["new"]] == [
-        ("s", 1)
-    ]
+    dearest = variant_sessions(lab.database, run, 5)["new"].dearest
+    assert [(each.session, each.credits) for each in dearest] == [("s", 1)]

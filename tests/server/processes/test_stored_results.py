@@ -12,7 +12,7 @@ from abplatform.server.app import create_app
 from abplatform.server.processes import questions
 from abplatform.server.processes.analyst import Analyst
 from abplatform.server.processes.analyst_api import analyst_app
-from abplatform.server.processes.questions import AnalysisOf, DearestSessionsOf
+from abplatform.server.processes.questions import AnalysisOf, SessionsOfRun
 from abplatform.server.services import Services
 from abplatform.server.state import result_reader
 from abplatform.server.state.result_reader import ResultReader
@@ -20,7 +20,7 @@ from abplatform.store.runs import stored_results
 from abplatform.store.upkeep.deletion import forget
 
 QUESTION = AnalysisOf(key="test", run=1)
-SESSIONS = DearestSessionsOf(key="test", run=1, count=3)
+SESSIONS = SessionsOfRun(key="test", run=1, count=3)
 
 
 class Frozen:

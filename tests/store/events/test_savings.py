@@ -3,7 +3,7 @@
 import pytest
 from support import at, call, event, exposure, on_both_databases, saving
 
-from abplatform.store.queries.sessions import timeline
+from abplatform.analysis.sessions.session import Session
 from abplatform.store.totals.refresh import refresh
 from abplatform.store.totals.versions import last_received
 
@@ -74,7 +74,7 @@ def test_savings_change_no_other_number(lab):
 
     def heard():
         with lab.database.read() as connection:
-            return last_received(connection), timeline(connection, "u0", "s", limit=99)
+            return last_received(connection), len(Session.load(connection, "u0", "s").rows)
 
     before, last = numbers(), heard()
     avoided = {"scope": "one_call", "output_tokens": 80, "client": "mine"}

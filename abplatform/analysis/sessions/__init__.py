@@ -1,0 +1,1 @@
+"""What happened in one session: its totals, threads and incidents."""

@@ -1,0 +1,1 @@
+"""Sessions in words and pictures."""
