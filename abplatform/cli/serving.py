@@ -63,7 +63,7 @@ def demo(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
         address = serving.address_of(listener)
 
         ending = threading.Event()
-        replay = threading.Thread(target=story.replay_until_stopped, args=(ending,), daemon=True)
+        replay = threading.Thread(target=story.replay, args=(ending,), daemon=True)
 
         def announce() -> None:
             replay.start()

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from abplatform.store.events.ingest import ingest
 from abplatform.store.events.repricing import reprice
 from abplatform.store.runs.apply import apply
 from abplatform.store.runs.definitions import latest_runs
+from abplatform.store.runs.replays import backdate_stop
 from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.totals.refresh import refresh
 
@@ -82,17 +83,34 @@ class Demo:
         if errors := apply(self._database, self._directory, actor="demo", now=clock.now()).errors:
             raise InputError("\n".join(errors))
         reprice(self._database)
-        self._send(self._sessions(range(self._live_from)))
+        self._send(self._sessions(range(self._live_from)), self._runs())
         refresh(self._database)  # now, so that the first page does not wait for it
         refresh_ledger(self._database)
 
-    def replay_until_stopped(self, ending: threading.Event) -> None:
-        """Replayed events lie in the past, so any sent after a stop would count as from before it."""
-        sessions = self._sessions(range(self._live_from, self._live_from + LIVE_DAYS))
-        for start in range(0, len(sessions), LIVE_SESSIONS_PER_SECOND):
-            if ending.wait(1) or self._runs()[LIVE].stops:
+    def replay(self, ending: threading.Event) -> None:
+        for _ in self.live_steps():
+            if ending.wait(1):
                 return
-            self._send(sessions[start : start + LIVE_SESSIONS_PER_SECOND])
+
+    def live_steps(self) -> Iterator[None]:
+        """Send the live days, a few sessions at each step.
+
+        They lie in the past, so all that is sent after a stop would count as from before it. The stop is
+        therefore moved back to the end of the day that the replay has reached, and every arm skips the rest
+        of that day. The stopped variant's comparison then stays as the kill switch saw it.
+        """
+        sessions = self._sessions(range(self._live_from, self._live_from + LIVE_DAYS))
+        reached = self._midnight(self._live_from)
+        while sessions:
+            yield
+            runs = self._runs()
+            for variant, stop in runs[LIVE].stops.items():
+                if stop.at > reached:
+                    backdate_stop(self._database, runs[LIVE], variant, reached)
+                    sessions = [session for session in sessions if session.starts_at >= reached]
+            some, sessions = sessions[:LIVE_SESSIONS_PER_SECOND], sessions[LIVE_SESSIONS_PER_SECOND:]
+            midnights = (clock.day_around(session.starts_at, clock.UTC)[1] for session in some)
+            reached = max(reached, self._send(some, runs) + 1, *midnights)
 
     def _midnight(self, day: int) -> int:
         return self._first_midnight + day * clock.DAY
@@ -104,15 +122,19 @@ class Demo:
         with self._database.read() as connection:
             return latest_runs(connection)
 
-    def _send(self, sessions: Iterable[Session]) -> None:
-        events = self._events(sessions)
+    def _send(self, sessions: Iterable[Session], runs: Mapping[str, Run]) -> int:
+        """Returns the time of the latest event. A late session of yesterday may not have ended yet."""
+        now, latest = clock.to_datetime(clock.now()).isoformat(), clock.to_datetime(0).isoformat()
+        events = (event for event in self._events(sessions, runs) if event["time"] <= now)
         while batch := list(islice(events, BATCH_EVENTS)):
             if rejected := ingest(self._database, batch, now=clock.now()):
                 raise rejected[0].error
+            latest = max(latest, *(event["time"] for event in batch))
+        return clock.to_instant(clock.read_iso(latest))
 
-    def _events(self, sessions: Iterable[Session]) -> Iterator[SentEvent]:
+    def _events(self, sessions: Iterable[Session], runs: Mapping[str, Run]) -> Iterator[SentEvent]:
         first, live = self._midnight(HISTORY_DAYS), self._midnight(self._live_from)
-        for session, variants, exposures in served(sessions, list(self._runs().values())):
+        for session, variants, exposures in served(sessions, list(runs.values())):
             running = (LIVE,) if session.starts_at >= live else FINISHED if session.starts_at >= first else ()
             yield from exposures
             yield from conversation_events(session, variants, (*running, FEWER_TOOLS))
