@@ -96,7 +96,9 @@ def test_a_session_names_its_variant_under_each_kind_of_unit(lab, read):
     )
     lab.stop(now=instant(32))
     page = read("/session", user="u", id="s")
-    assert "test : new . This user was exposed on Sep 2, 2025 00:00 UTC . Earlier events do not count." in page
+    assert (
+        "test : new . This user was exposed on Sep 2, 2025 00:00 UTC . Earlier events do not count." in page
+    )
     assert "days : control . This user-day was exposed on Sep 1, 2025 23:00" in page
     assert "sessions : new . This session was exposed" in page
     assert "elsewhere" not in page
