@@ -42,7 +42,7 @@ def stop_variants(database: Database, run: Run, wanted: Mapping[str, Stop]) -> d
 def stop_by_hand(
     database: Database, key: str, variant: str | None, *, reason: str, actor: str, now: int
 ) -> dict[str, bool]:
-    """Stop one variant, or all but the control."""
+    """Stop one variant, or all but the control. If somebody else was first, the history keeps this reason."""
     reason = " ".join(reason.split())
     if not 0 < len(reason) <= MAX_REASON_LENGTH or not reason.isprintable():
         raise InputError(f"The reason must be plain text of 1 to {MAX_REASON_LENGTH:,} characters.")
@@ -53,7 +53,13 @@ def stop_by_hand(
     if variant is not None and variant not in run.plan.variants:
         raise InputError(unknown("variant", variant, run.plan.treatments))
     chosen = run.plan.treatments if variant is None else [variant]
-    return stop_variants(database, run, dict.fromkeys(chosen, Stop(now, actor, reason)))
+    stopped = stop_variants(database, run, dict.fromkeys(chosen, Stop(now, actor, reason)))
+    if not any(stopped.values()):
+        entry = history.Entry(now, "stopped", actor, f"{', '.join(chosen)} (stopped already): {reason}")
+        # The stop is in force, so a busy database is no cause for alarm.
+        with suppress(UnavailableError), database.write(urgent=True) as connection:
+            history.record(connection, run, entry)
+    return stopped
 
 
 def unstored_stops(connection: Connection) -> list[WaitingStop]:
