@@ -100,7 +100,7 @@ def analyse(
             decisions.planned_exclusion(connection, run),
         )
         if final := final_results_of(connection, run):
-            return _as_kept(Results.model_validate_json(final), by, trigger, days).model_copy(
+            return _as_kept(Results.model_validate_json(final), run, by, trigger, days).model_copy(
                 update={"state": state, "conclusion": plan.conclusion, "decision": decision}
             )
         record = verdicts.recorded(connection, run) if state != "running" and not days else None
@@ -110,7 +110,7 @@ def analyse(
     judged = _judge_variants(database, read, now=now)
     comparisons = [each.comparison for each in judged.values()]
     latest = max((each.snapshot for each in comparisons), key=lambda snapshot: snapshot.cutoff or math.inf)
-    metrics, dimensions = _metrics_to_show(latest), segments.dimensions(latest, by)
+    metrics, dimensions = _metrics_to_show(latest), segments.dimensions(database, latest, by)
     # Only the verdict and the scorecard are worked out both ways, and none of the explanations.
     both_ways = not days and left_out(planned_exclusion) != left_out(plan.exclude)
     unedited = replace(run, plan=plan.model_copy(update={"exclude": planned_exclusion}))
@@ -224,12 +224,12 @@ def _with_dollars(
     return replace(outline, money=money, checklist=[*outline.checklist, *savings]).explained()
 
 
-def _as_kept(results: Results, by: Sequence[str], trigger: str | None, days: DateRange) -> Results:
+def _as_kept(results: Results, run: Run, by: Sequence[str], trigger: str | None, days: DateRange) -> Results:
     kept = {
         *segments.BREAKDOWNS,
         *(name for variant in results.treatments.values() for name in variant.splits),
     }
-    if trigger or days or not kept.issuperset(by):
+    if trigger or days or not {*map(segments.folded, by)} <= {*map(segments.folded, kept)}:
         raise InputError(
             "Retention has deleted this run's events, so its results cannot be split in a new way."
         )
@@ -237,7 +237,11 @@ def _as_kept(results: Results, by: Sequence[str], trigger: str | None, days: Dat
     for name, variant in shown.items():
         if variant.worth and not variant.money:  # stored before a verdict had this sentence
             shown[name] = variant.model_copy(update={"money": worth_sentence(variant.worth)})
-    return results.model_copy(update={"variants": results.variants | shown})
+    metrics = {  # an earlier release did not say which are costs
+        name: info.model_copy(update={"is_cost": run.metrics[name].is_cost}) if name in run.metrics else info
+        for name, info in results.metrics.items()
+    }
+    return results.model_copy(update={"variants": results.variants | shown, "metrics": metrics})
 
 
 def _may_interact(run: Run, other: Run) -> bool:
@@ -268,6 +272,7 @@ def _metrics_to_show(snapshot: Snapshot) -> dict[str, MetricInfo]:
                 better=metric.better,
                 margin=snapshot.margins.get(name),
                 is_proportion=metric.is_proportion,
+                is_cost=metric.is_cost,
                 wait_days=metric.wait / clock.DAY if metric.wait else None,
             )
     return shown

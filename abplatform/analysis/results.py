@@ -23,6 +23,7 @@ class MetricInfo(Part):
     better: Literal["lower", "higher"]
     margin: float | None  # set for every guardrail, the primary too if it is one
     is_proportion: bool
+    is_cost: bool = False  # its values are then credits, which people see as dollars
     wait_days: float | None = None  # only tasks this old count
 
 

@@ -152,7 +152,7 @@ def results(
     if html:
         from abplatform.render.downloads import report
 
-        html.write_text(report(analysed, happened, now=clock.now()), encoding="utf-8")
+        html.write_text(report(analysed, happened, by=by or (), now=clock.now()), encoding="utf-8")
     if as_json:
         print(json.dumps(analysed.model_dump(mode="json"), indent=2))
     else:

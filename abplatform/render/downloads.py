@@ -7,9 +7,12 @@ from importlib.resources import files
 
 from abplatform import clock
 from abplatform.analysis.direct_saving import DirectSaving
+from abplatform.analysis.explain.segments import folded
+from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.render import estimates
+from abplatform.render.sections import breakdowns
 from abplatform.render.templates import fragment
 from abplatform.store.queries.sessions import SessionTotals
 from abplatform.store.runs.history import Entry
@@ -30,22 +33,40 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_SIGNS) else cell
 
 
-def scorecard_csv(results: Results) -> str:
+def scorecard_csv(results: Results, by: Sequence[str] = ()) -> str:
+    """With a split, its rows follow those of the whole, and two more columns tell them apart."""
+
+    def row(variant: str, units: int, metric: str, result: MetricResult) -> dict[str, object]:
+        place = {"experiment": results.experiment, "run": results.run, "variant": variant}
+        return place | {"units": units, "metric": metric} | estimates.columns(results, metric, result)
+
     rows = [
-        {
-            "experiment": results.experiment,
-            "run": results.run,
-            "variant": name,
-            "units": arm.units,
-            "metric": metric,
-        }
-        | estimates.columns(results, metric, result)
+        row(name, arm.units, metric, result)
         | scope_columns(results, name, metric)
         | direct_columns(results, name, metric)
         for name, arm in results.variants.items()
         for metric, result in arm.metrics.items()
     ]
-    return as_csv(rows, simulated=results.simulated)
+    asked = {*map(folded, by)}
+    for name, arm in results.treatments.items():
+        scope = scope_columns(results, results.control, results.primary)  # none of the whole's figures
+        rows += [
+            row(name, segment.units, metric, result) | scope | {"split": dimension, "segment": segment.name}
+            for dimension, split in arm.splits.items()
+            if folded(dimension) in asked
+            for segment in split.segments
+            for metric, result in segment.metrics.items()
+        ]
+        rows += [
+            row(name, arm.units, arm.why.metric, MetricResult(value=part.variant, control_value=part.control))
+            | scope
+            | {"split": dimension, "segment": part.name, "part_of_change": part.part}
+            for dimension, parts in breakdowns(arm).items()
+            if arm.why and dimension in asked
+            for part in parts
+        ]
+    blank = {column: None for each in rows for column in each}
+    return as_csv([blank | each for each in rows], simulated=results.simulated)
 
 
 def scope_columns(results: Results, variant: str, metric: str) -> dict[str, object]:
@@ -82,8 +103,8 @@ def session_row(session: SessionTotals) -> dict[str, object]:
     return session._asdict() | times
 
 
-def report(results: Results, history: Sequence[Entry] = (), *, now: int) -> str:
-    return _standalone("report.html", results=results, history=history, now=now)
+def report(results: Results, history: Sequence[Entry] = (), *, by: Sequence[str] = (), now: int) -> str:
+    return _standalone("report.html", results=results, history=history, by=by, now=now)
 
 
 def paired_report(results: PairedResults, title: str) -> str:

@@ -4,27 +4,36 @@ from collections.abc import Iterator, Sequence
 
 from abplatform.analysis.paired.paired_records import PairedResults, PairedVariant
 from abplatform.analysis.results import MetricInfo
-from abplatform.analysis.wording import counted, figure
-from abplatform.render.scorecard import ScoreRow, score_row
+from abplatform.analysis.wording import counted
+from abplatform.render.scorecard import ScoreRow, price, score_row
 from abplatform.render.sections import Section
 
 NAMED = 10
 METHOD = (
-    "Cost is in credits (1 credit = $0.01). Tasks are paired and repeats averaged, so each task is one "
-    "observation. Intervals are 95%, for one look."
+    "Tasks are paired and repeats averaged, so each task is one observation. Intervals are 95%, for one look."
 )
 
 
 def score_rows(results: PairedResults, variant: PairedVariant) -> list[ScoreRow]:
     metrics = {
         "cost_per_task": MetricInfo(
-            label="Cost per task", role="primary", better="lower", margin=None, is_proportion=False
+            label="Cost per task",
+            role="primary",
+            better="lower",
+            margin=None,
+            is_proportion=False,
+            is_cost=True,
         ),
         "task_success_rate": MetricInfo(
             label="Success", role="guardrail", better="higher", margin=results.margin, is_proportion=True
         ),
         "cost_per_solved_task": MetricInfo(
-            label="Cost per solved task", role="shown", better="lower", margin=None, is_proportion=False
+            label="Cost per solved task",
+            role="shown",
+            better="lower",
+            margin=None,
+            is_proportion=False,
+            is_cost=True,
         ),
     }
     return [score_row(info, variant.metrics[name]) for name, info in metrics.items()]
@@ -44,7 +53,7 @@ def extent(results: PairedResults) -> str:
         if bench.runs == bench.planned
         else f"Unfinished: {bench.runs:,} of {bench.planned:,} runs"
     )
-    return f"{runs} for {figure(bench.credits)} credits, begun {bench.started:%Y-%m-%d %H:%M %Z}."
+    return f"{runs} for {price(bench.credits)}, begun {bench.started:%Y-%m-%d %H:%M %Z}."
 
 
 def sections(results: PairedResults, variant: PairedVariant) -> Iterator[Section]:
@@ -65,11 +74,19 @@ def sections(results: PairedResults, variant: PairedVariant) -> Iterator[Section
         )
     if variant.moved_most:
         moved = [
-            (t.task, figure(t.control), figure(t.variant), f"{t.variant - t.control:+,.2f}")
+            (
+                t.task,
+                price(t.control),
+                price(t.variant),
+                "+" * (t.variant > t.control) + price(t.variant - t.control),
+            )
             for t in variant.moved_most
         ]
         yield Section(
-            "The tasks that moved most", "In credits.", ("Task", "Control", "Variant", "Change"), moved
+            "The tasks that moved most",
+            "The cost of one run.",
+            ("Task", "Control", "Variant", "Change"),
+            moved,
         )
     lists = {
         "Unpaired tasks, left out": variant.unpaired,

@@ -1,13 +1,14 @@
 """The scorecard's words and figures, the same in the terminal and on the page."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
-from abplatform import clock
 from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.results import AsPlanned, MetricInfo, Results, VariantResult
-from abplatform.analysis.wording import counted, figure, interval, listed, percent, signed_percent
+from abplatform.analysis.wording import figure, interval, percent, signed_percent
+from abplatform.config.experiment import Judge
+from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
 from abplatform.render import estimates
 from abplatform.units import Unit
@@ -23,10 +24,11 @@ VERDICTS: dict[str, tuple[str, Tone]] = {
 }
 _GUARDRAILS: dict[str, tuple[str, Tone]] = {
     "inside": ("inside {} margin", "good"),
-    "open": ("{} margin still open", "plain"),
+    "open": ("may be beyond {} margin", "plain"),
     "breached": ("beyond {} margin", "bad"),
     "unknown": ("{} margin unknown", "warn"),
 }
+_CAUSED_THE_STOP: tuple[str, Tone] = ("caused the stop", "bad")
 
 
 class ScoreRow(NamedTuple):
@@ -41,32 +43,104 @@ class ScoreRow(NamedTuple):
     info: MetricInfo
     result: MetricResult
     is_folded: bool = False
-    is_average_user: bool = False  # it then follows the bill's row of the same metric
+    whose: str = ""  # which estimate it is, where the metric has several
+    continues: bool = False  # the row above is another estimate of the same metric
     decides: bool = False  # of the primary's two estimates
+    note: str = ""
+    is_stop: bool = False  # the kill switch's own figure, which has no interval
+
+    @property
+    def title(self) -> str:
+        """For a table of plain text."""
+        if self.continues:
+            return f"  {self.whose}"
+        return f"{self.label}, {self.whose}" if self.is_stop else self.label
+
+
+def in_order_of_attention(results: Results) -> list[str]:
+    """The variant that is shipped, then those that were stopped, the latest first, then any that can ship."""
+
+    def rank(name: str) -> tuple[bool, float, bool]:
+        variant = results.treatments[name]
+        is_shipped = results.decision is not None and results.decision.variant == name
+        return not is_shipped, -variant.stop.at.timestamp() if variant.stop else 0, variant.verdict != "ship"
+
+    return sorted(results.treatments, key=rank)
 
 
 def score_rows(results: Results, variant: VariantResult | AsPlanned) -> list[ScoreRow]:
-    found = variant.metrics
-    return [row for name in results.metrics if name in found for row in _rows_of(results, name, found[name])]
+    """The metric that caused a stop comes first."""
+    stop = variant.stop if isinstance(variant, VariantResult) else None
+    evidence = (stop and stop.evidence) or {}
+    first, rest = [], []
+    for name, info in results.metrics.items():
+        if result := variant.metrics.get(name):
+            rows = list(rows_of(info, result, estimates.judge_of(results, name)))
+            if name == evidence.get("metric") and variant.verdict != "invalid":
+                first = _with_the_stop(results, rows, evidence)
+            else:  # What nobody asked for is out of sight, unless the verdict names it.
+                rest += [row._replace(is_folded=info.role == "other" and not result.watched) for row in rows]
+    return first + rest
 
 
-def _rows_of(results: Results, metric: str, result: MetricResult) -> Iterator[ScoreRow]:
-    info = results.metrics[metric]
-    # What nobody asked for is out of sight, unless the verdict names it.
-    is_folded = info.role == "other" and not result.watched
-    for each in estimates.of(result, estimates.judge_of(results, metric)):
-        row = score_row(info, each.result)._replace(is_folded=is_folded, decides=each.decides)
+def rows_of(info: MetricInfo, result: MetricResult, judge: Judge | None = None) -> Iterator[ScoreRow]:
+    """A row for each estimate."""
+    for each in estimates.of(result, judge):
+        whose = each.whose if result.average_user else ""
+        row = score_row(info, each.result)._replace(whose=whose, decides=each.decides)
         if each.judge == "average_user":
             unguarded = info.model_copy(update={"margin": None})
-            row = row._replace(label=each.whose, control="", variant="", info=unguarded, is_average_user=True)
+            row = row._replace(control="", variant="", info=unguarded, continues=True)
         yield row
+
+
+def _with_the_stop(results: Results, rows: list[ScoreRow], evidence: Mapping[str, object]) -> list[ScoreRow]:
+    """The kill switch has tests of its own, which can be sure while the interval here is still wide."""
+    total, *others = rows
+    readings = [_CAUSED_THE_STOP]
+    if isinstance(margin := evidence.get("margin"), float):
+        readings.append((_GUARDRAILS["breached"][0].format(percent(margin)), "bad"))
+    effect, whose = evidence.get("effect"), str(evidence.get("whose"))
+    if not isinstance(effect, float) or (whose, signed_percent(effect)) == ("total", total.change):
+        return [total._replace(readings=readings), *others]
+    total = total._replace(whose=total.whose or "over all usage", readings=[], continues=True)
+    tested = {
+        "typical_unit": f"for the typical {noun(results)}",
+        "average_user": estimates.WHOSE["average_user"],
+    }
+    fired = score_row(total.info, MetricResult(value=None, effect=effect, direction="worse"))._replace(
+        whose=tested.get(whose, total.whose),
+        control="",
+        variant="",
+        interval="when it was stopped",
+        readings=readings,
+        is_stop=True,
+    )
+    return [fired, total, *others]
+
+
+def why_figures_differ(rows: Sequence[ScoreRow]) -> Iterator[str]:
+    """Only for the differences that these rows show."""
+    if any(_CAUSED_THE_STOP in row.readings and row.result.guardrail != "breached" for row in rows):
+        yield (
+            "The kill switch has tests of its own, which limit the weight of the heaviest users. "
+            "So it can be sure of harm while an interval here is still wide."
+        )
+    if any(row.result.average_user and row.change for row in rows):
+        yield estimates.NOTE
+    if any(row.change and _plain_change(row.result) not in (None, row.change) for row in rows):
+        yield "A change allows for users' earlier usage, so it can differ from the gap between the values."
+
+
+def _plain_change(result: MetricResult) -> str | None:
+    before, after = result.control_value, result.value
+    return signed_percent(after / before - 1) if before and after is not None else None
 
 
 class Bar(NamedTuple):
     """Places on an axis from 0 to 100, whose middle is no change."""
 
-    low: float
-    high: float
+    span: tuple[float, float] | None  # the interval
     effect: float
     harm: tuple[float, float] | None  # beyond the margin
 
@@ -82,7 +156,7 @@ def axis_limit(rows: Sequence[ScoreRow]) -> float:
 
 def bar(row: ScoreRow, limit: float) -> Bar | None:
     def place(change: float) -> float:
-        return round(50 + 50 * max(-1, min(change / limit, 1)), 2)
+        return round(50 + 50 * max(-1, min(change / limit, 1)), 1)
 
     result, margin = row.result, row.info.margin
     if result.effect is None:
@@ -94,133 +168,31 @@ def bar(row: ScoreRow, limit: float) -> Bar | None:
         if row.info.better == "lower"
         else (0.0, place(-margin))
     )
-    return Bar(
-        0 if result.low is None else place(result.low),
-        100 if result.high is None else place(result.high),
-        place(result.effect),
-        harm,
-    )
+    span = 0 if result.low is None else place(result.low), 100 if result.high is None else place(result.high)
+    return Bar(None if row.is_stop else span, place(result.effect), harm)
 
 
 def noun(results: Results) -> str:
     return Unit(results.unit).noun
 
 
-def totals(numerator: float | None, denominator: float | None) -> str:
-    def short(total: float) -> str:
-        size, suffix = next(
-            pair for pair in ((1e9, "B"), (1e6, "M"), (1, "")) if abs(total) >= pair[0] or pair[0] == 1
-        )
-        return (
-            f"{total / size:,.1f}".removesuffix(".0") + suffix
-            if abs(total / size) < 100
-            else f"{total / size:,.0f}{suffix}"
-        )
-
-    return "" if numerator is None or denominator is None else f"{short(numerator)} / {short(denominator)}"
-
-
-def rollout_note(results: Results) -> str:
-    note = f"Rollout: {percent(results.rollout)}." if results.rollout < 1 else ""
-    if (step := results.ramp) is None:
-        return note
-    due = clock.describe(clock.to_instant(step.due), ZoneInfo(results.time_zone))
-    when = f"is held: {step.held_because}" if step.held_because else f"is due {due}"
-    return f"{note} The ramp to {percent(step.rollout)} {when}."
-
-
-def model_note(results: Results) -> str:
-    """How far each arm really used the model that its variant names."""
-    shares = [
-        f"{percent(model.share_of_calls)} in {name} ({' or '.join(model.names)})"
-        for name, arm in results.variants.items()
-        if (model := arm.intended_model) and model.share_of_calls is not None
-    ]
-    return f"Calls on the intended model: {listed(shares)}." if shares else ""
-
-
-def acted_note(results: Results) -> str:
-    """How far each arm really got the profile that its variant names."""
-    shares = [
-        f"{percent(acted.share_of_units)} of {noun(results)}s in {name} "
-        f"({' or '.join(acted.profiles)}, {counted(acted.times, 'time')})"
-        for name, arm in results.variants.items()
-        if (acted := arm.acted) and acted.share_of_units is not None
-    ]
-    return f"The profile acted for {listed(shares)}." if shares else ""
-
-
-def _contents_note(results: Results) -> str:
-    notes = [
-        f"Laptops had {len(units)} different contents of the profile {name}: "
-        + listed([f"{digest} for {counted(count, noun(results))}" for digest, count in [*units.items()][:3]])
-        + ", among others" * (len(units) > 3)
-        + "."
-        for name, units in results.profiles.items()
-        if len(units) > 1
-    ]
-    return " ".join([*notes, "Split by profiles to compare them."]) if notes else ""
-
-
-def _range_note(results: Results) -> str:
-    if not results.exploratory:
-        return ""
-    return f"Exploratory: only usage {results.exploratory} counts. The verdict comes from the whole run."
-
-
-def scope_notes(results: Results) -> list[str]:
-    """What a reader must know of the data before reading any figure."""
-    notes = (_range_note(results), exclusion_note(results), _price_note(results), _contents_note(results))
-    return [note for note in notes if note]
-
-
-def exclusion_note(results: Results) -> str:
-    note = f"Left out: {results.excluded.summary if results.excluded else 'nothing'}."
-    if planned := results.excluded_as_planned:
-        return f"{note} That was edited once there was data. The plan left out {planned.summary}."
-    return note if results.excluded else ""
-
-
-def decision_notes(results: Results) -> list[str]:
-    notes, conclusion = [], results.conclusion.strip()
-    if decision := results.decision:
-        when = clock.describe(clock.to_instant(decision.at), ZoneInfo(results.time_zone))
-        against = (
-            ", against the verdict" if decision.verdict else ", with no verdict"
-        ) * decision.against_verdict
-        notes.append(
-            f"{decision.variant} was shipped on {when} by {decision.by}{against}. {decision.summary}"
-        )
-        notes += [f"Reason: {decision.reason}"] * (decision.reason not in ("", conclusion))
-    return notes + [f"Conclusion: {conclusion}"] * bool(conclusion)
-
-
-def _price_note(results: Results) -> str:
-    if not results.price_changes:
-        return ""
-    zone = ZoneInfo(results.time_zone)
-    changes = listed(
-        f"on {change.at.astimezone(zone):%Y-%m-%d} ({', '.join(change.models)})"
-        for change in results.price_changes
-    )
-    return (
-        f"Prices changed {changes}: changes and dollars use the latest prices, while values match the bill."
-    )
-
-
-def method_note(results: Results) -> str:
-    kind = "for one look at the planned end" if results.final_look else "and hold however often you look"
-    others = "" if Unit(results.unit).is_whole_user else f" and their other {noun(results)}s"
-    return (
-        "Cost is in credits (1 credit = $0.01). Values are plain ratios of totals. Changes are adjusted for "
-        f"users' earlier usage{others}, so they can differ from the values, even in sign. "
-        f"Intervals are 95%, {kind}."
-    )
+def price(credits: float | None) -> str:
+    """In dollars, with enough digits to tell two small amounts apart."""
+    if credits is None:
+        return "unknown"
+    size = abs(credits) / CREDITS_PER_DOLLAR
+    small = round(float(f"{size:.3g}"), 8)
+    digits = 0 if size >= 1000 else 2 - math.floor(math.log10(small)) if 0 < small < 1 else 2
+    return f"{'-' * (credits < 0)}${size:,.{digits}f}"
 
 
 def _wait(days: float) -> str:
     size, unit = (days, "day") if days >= 1 else (days * 24, "hour")
     return f"{size:.3g} {unit}{'s' * (size != 1)}"
+
+
+def _value(info: MetricInfo, value: float | None) -> str:
+    return price(value) if info.is_cost else figure(value, is_proportion=info.is_proportion)
 
 
 def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
@@ -236,10 +208,10 @@ def score_row(info: MetricInfo, result: MetricResult) -> ScoreRow:
     return ScoreRow(
         f"{info.label}, after {_wait(info.wait_days)}" if info.wait_days else info.label,
         info.role,
-        figure(result.control_value, is_proportion=info.is_proportion),
-        figure(result.value, is_proportion=info.is_proportion),
+        _value(info, result.control_value),
+        _value(info, result.value),
         "" if result.effect is None else signed_percent(result.effect),
-        interval(result.low, result.high) if has_interval else result.reason or "",
+        interval(result.low, result.high) if has_interval else result.reason or "no interval yet",
         has_interval,
         readings,
         info,

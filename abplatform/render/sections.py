@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from abplatform.analysis.explain.segments import BREAKDOWNS, folded
 from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.planning.power import Power, UnitPower
 from abplatform.analysis.results import (
@@ -10,19 +11,16 @@ from abplatform.analysis.results import (
     MetricInfo,
     Results,
     Split,
-    Triggered,
     VariantResult,
-    Why,
-    Worth,
 )
-from abplatform.analysis.wording import figure, interval, percent, signed_percent
-from abplatform.config.experiment import Judge
+from abplatform.analysis.wording import counted, figure, interval, percent, signed_percent
 from abplatform.errors import InputError
 from abplatform.render import estimates
-from abplatform.render.scorecard import noun
+from abplatform.render.scorecard import ScoreRow, noun, price, rows_of, score_row
 
 _QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
 _COMPARED = ("Control", "Variant", "Change", "95% interval", "Reading")
+_PARTS = ("", "Control", "Variant", "Part")
 
 
 class Section(NamedTuple):
@@ -30,36 +28,16 @@ class Section(NamedTuple):
     note: str = ""
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
-    is_split: bool = False
+    scores: Sequence[ScoreRow] = ()  # the same rows, where a page can draw their intervals
 
 
 def headlines(variant: VariantResult) -> Iterator[str]:
     """What belongs beside the verdict."""
-    if variant.direct:
-        yield variant.direct.summary
     if variant.as_planned:
         yield f"Before `exclude` was edited: {variant.as_planned.summary}"
     for other in variant.interactions:
         if other.interacts:
             yield f"It interacts with {other.experiment}, so their effects do not multiply: {other.summary}."
-
-
-def verdict_sentence(variant: VariantResult) -> str:
-    if not variant.worth:
-        return variant.summary
-    worth = worth_sentence(variant.worth)
-    return f"{variant.summary.removesuffix('.')}; {worth[0].lower()}{worth[1:]}"
-
-
-def worth_sentence(worth: Worth) -> str:
-    def amount(dollars: float) -> str:
-        size = float(f"{abs(dollars):.3g}")
-        return f"{'-' if dollars < 0 else '+'}${size:,.{0 if size >= 10 else 2}f}"
-
-    return (
-        f"At full rollout the bill changes by {amount(worth.dollars_per_month)} a month "
-        f"({interval(worth.low, worth.high, amount)}), from {amount(worth.monthly_bill)[1:]}."
-    )
 
 
 def why_note(variant: VariantResult) -> str:
@@ -69,115 +47,185 @@ def why_note(variant: VariantResult) -> str:
     note = f"The parts add up to the plain change in cost, {plain}."
     if adjusted is None or signed_percent(adjusted) == plain:
         return note
-    return f"{note} Allowing for what each arm's users usually spend, it is {signed_percent(adjusted)}."
+    return (
+        f"{note} The scorecard says {signed_percent(adjusted)}, "
+        "because it allows for what each arm's users usually spend."
+    )
 
 
 def sections(
     results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = False
 ) -> Iterator[Section]:
-    if variant.why:
-        yield from _why(variant.why, why_note(variant), by, everything)
+    yield from why(variant, by, everything=everything)
+    yield from splits(results, variant, by, everything=everything)
+    yield from triggered(results, variant)
+    if everything:
+        yield from spread(results, variant)
+
+
+def why(variant: VariantResult, by: Sequence[str] = (), *, everything: bool = True) -> Iterator[Section]:
+    """It leaves to `splits` any breakdown that was asked for."""
+    if not (found := variant.why):
+        return
+    if found.factors:
+        yield Section("Why cost moved", why_note(variant), _PARTS, _part_rows(found.factors))
+    if found.ledger:
+        yield _breakdown("Why cost moved, by cause", variant, found.ledger)
+    for name, parts in breakdowns(variant).items():
+        if everything and len(parts) > 1 and name not in map(folded, by):
+            yield _breakdown(f"Breakdown by {name.replace('_', ' ')}", variant, parts)
+
+
+def breakdowns(variant: VariantResult) -> dict[str, list[CostPart]]:
+    found = variant.why
+    return dict(zip(BREAKDOWNS, (found.models, found.token_kinds), strict=True)) if found else {}
+
+
+def splits(
+    results: Results, variant: VariantResult, by: Sequence[str] = (), *, everything: bool = True
+) -> Iterator[Section]:
+    """First each that was asked for, as a table or as the reason why there is none."""
+    asked = {folded(name): name.strip() for name in by if name.strip()}
+    for key, name in asked.items():
+        found = [each for each in variant.splits.values() if folded(each.dimension) == key and each.segments]
+        if parts := breakdowns(variant).get(key):
+            yield _breakdown(f"Breakdown by {key.replace('_', ' ')}", variant, parts)
+        elif found:
+            yield from (_split(results, each) for each in found)
+        elif variant.verdict == "invalid":
+            yield Section(f"By {name}", "There is no split, because the arms cannot be compared.")
+        else:
+            yield Section(f"By {name}", "There is no split yet, because the arms have no usage to compare.")
     for split in variant.splits.values():
-        if everything or split.dimension in by or split.differ:
+        if folded(split.dimension) not in asked and (everything or split.differ):
             yield _split(results, split)
-    if variant.triggered:
-        yield _triggered(results, variant.triggered)
-    if everything and variant.quantiles:
-        rows = [
-            (f"{_QUANTILES[name[:-4]]}, {name[-2:]}th percentile", *cells(result))
-            for name, result in variant.quantiles.items()
-        ]
-        yield Section("The spread", "Not adjusted for history.", ("", *_COMPARED), rows)
-    if everything and len(variant.by_days_since_exposure) > 1:
+
+
+def spread(results: Results, variant: VariantResult) -> Iterator[Section]:
+    if variant.quantiles:
+        rows = [score_row(_quantile(name), result) for name, result in variant.quantiles.items()]
+        yield _scored("The spread", "These changes do not allow for users' earlier usage.", rows)
+    if len(variant.by_days_since_exposure) > 1:
         yield _by_days_since_exposure(results, variant)
+
+
+def _quantile(name: str) -> MetricInfo:
+    measure, _, percentile = name.rpartition("_p")
+    label, is_cost = f"{_QUANTILES[measure]}, {percentile}th percentile", measure == "session_credits"
+    return MetricInfo(
+        label=label, role="shown", better="lower", margin=None, is_proportion=False, is_cost=is_cost
+    )
 
 
 def _by_days_since_exposure(results: Results, variant: VariantResult) -> Section:
     label, rows = results.metrics[results.primary].label, []
     for point in variant.by_days_since_exposure:
         if point.effect is not None:
-            result = MetricResult(
-                value=None, **point.model_dump(exclude={"day", "days_since_exposure", "units"})
-            )
-            changes = (cell for each in estimates.of(result) for cell in cells(each.result)[2:4])
+            changes = [
+                cell
+                for each in filter(None, (point, point.average_user))
+                for cell in (
+                    ("", "")
+                    if each.effect is None
+                    else (signed_percent(each.effect), interval(each.low, each.high))
+                )
+            ]
             rows.append((str(point.days_since_exposure), f"{point.units:,}", *changes))
     is_cost = variant.metrics[results.primary].average_user is not None
     names = [whose.capitalize() for whose in estimates.WHOSE.values()] if is_cost else ["Change"]
-    header = ("Day", "Units", *(cell for name in names for cell in (name, "95% interval")))
+    header = (
+        "Day",
+        f"{noun(results).capitalize()}s",
+        *(cell for name in names for cell in (name, "95% interval")),
+    )
     return Section("By days since exposure", label, header, rows)
 
 
-def cells(result: MetricResult, *, is_proportion: bool = False) -> tuple[str, ...]:
-    values = (figure(value, is_proportion=is_proportion) for value in (result.control_value, result.value))
-    if result.effect is None:
-        return (*values, "", result.reason or "", "")
-    return (*values, signed_percent(result.effect), interval(result.low, result.high), result.direction or "")
+def _cells(row: ScoreRow) -> tuple[str, ...]:
+    """Those under `_COMPARED`."""
+    reading = ", ".join(filter(None, ("decides" * row.decides, row.result.direction)))
+    return row.control, row.variant, row.change, row.interval, reading
 
 
-def _compared(
-    label: str, info: MetricInfo, result: MetricResult, judge: Judge | None = None
-) -> Iterator[tuple[str, ...]]:
-    """A row for each estimate: its label, and then the cells under `_COMPARED`."""
-    for each in estimates.of(result, judge):
-        control, variant, *change, direction = cells(each.result, is_proportion=info.is_proportion)
-        start = (label, control, variant) if each.judge == "bill" else (f"  {each.whose}", "", "")
-        yield (*start, *change, ", ".join(filter(None, ("decides" * each.decides, direction))))
+def _scored(title: str, note: str, rows: Sequence[ScoreRow]) -> Section:
+    return Section(title, note, ("", *_COMPARED), [(row.title, *_cells(row)) for row in rows], rows)
 
 
-def _why(why: Why, adds_up: str, by: Sequence[str], everything: bool) -> Iterator[Section]:
-    def rows(parts: Sequence[CostPart]) -> list[tuple[str, ...]]:
-        return [
-            (part.name, figure(part.control), figure(part.variant), signed_percent(part.part))
-            for part in parts
-        ]
+def _aside(info: MetricInfo, result: MetricResult) -> Iterator[ScoreRow]:
+    """Rows that decide nothing, and so are not held against a margin."""
+    plain = info.model_copy(update={"role": "shown", "margin": None})
+    return rows_of(plain, result.model_copy(update={"watched": None}))
 
-    header = ("", "Control", "Variant", "Part")
-    if why.factors:
-        yield Section("Why cost moved", adds_up, header, rows(why.factors))
-    note = f"Where the credits went, per {'user-day' if 'user' in why.metric else 'session'}. {adds_up}"
-    if why.ledger:
-        yield Section("Why cost moved, by cause", note, header, rows(why.ledger))
-    for name, parts in (("model", why.models), ("token_kind", why.token_kinds)):
-        if name in by or (everything and len(parts) > 1):
-            yield Section(f"Breakdown by {name.replace('_', ' ')}", note, header, rows(parts))
+
+def _part_rows(parts: Sequence[CostPart], *, all_costs: bool = False) -> list[tuple[str, ...]]:
+    return [
+        (
+            part.name,
+            *map(
+                price if all_costs or part.name.startswith("cost ") else figure, (part.control, part.variant)
+            ),
+            signed_percent(part.part),
+        )
+        for part in parts
+    ]
+
+
+def _breakdown(title: str, variant: VariantResult, parts: Sequence[CostPart]) -> Section:
+    per = "user-day" if variant.why and "user" in variant.why.metric else "session"
+    note = f"Where the money went, per {per}. {why_note(variant)}"
+    return Section(title, note, _PARTS, _part_rows(parts, all_costs=True))
 
 
 def _split(results: Results, split: Split) -> Section:
-    primary = results.metrics[results.primary]
-    finding = "differs" if split.differ else "is not shown to differ"
-    is_cost = any(segment.metrics[results.primary].average_user for segment in split.segments)
-    finding += " between them" + f" {estimates.WHOSE['bill']}" * is_cost
-    tested = "" if split.p_value is None else f"The change in {primary.label.lower()} {finding}. "
     rows = [
-        (segment.name, f"{segment.units:,}", *row)
+        (segment, row)
         for segment in split.segments
         for name, result in segment.metrics.items()
         if name == results.primary or (result.direction and results.metrics[name].margin is not None)
-        for row in _compared(results.metrics[name].label, results.metrics[name], result)
+        for row in _aside(results.metrics[name], result)
     ]
-    note = f"{tested}Intervals are widened for {len(split.segments)} segments."
-    if split.by_event:
-        note += (
-            f" A {noun(results)} can be in several rows, and the variant may have changed where work happens."
-            " So a row shows what was spent there, and is not a group that was settled beforehand."
+    return Section(
+        f"By {split.dimension} {'of each event' if split.by_event else 'at exposure'}",
+        _split_note(results, split),
+        ("", f"{noun(results).capitalize()}s", "Metric", *_COMPARED),
+        [(segment.name, f"{segment.units:,}", row.title, *_cells(row)) for segment, row in rows],
+        [
+            row._replace(label=segment.name, note=f"{row.label}, {counted(segment.units, noun(results))}")
+            for segment, row in rows
+        ],
+    )
+
+
+def _split_note(results: Results, split: Split) -> str:
+    if len(split.segments) == 1:
+        return f"The data has only one {split.dimension}, so there is nothing to compare it with."
+    notes = [f"Intervals are widened for {len(split.segments)} segments."]
+    if split.p_value is not None:
+        label, finding = (
+            results.metrics[results.primary].label,
+            "differs" if split.differ else "is not shown to differ",
         )
-    title = f"By {split.dimension} {'of each event' if split.by_event else 'at exposure'}"
-    header = ("", f"{noun(results).capitalize()}s", "Metric", *_COMPARED)
-    return Section(title, note, header, rows, is_split=True)
+        is_cost = any(segment.metrics[results.primary].average_user for segment in split.segments)
+        whose = f" {estimates.WHOSE['bill']}" * is_cost
+        notes.insert(0, f"The change in {label.lower()} {finding} between them{whose}.")
+    if split.by_event:
+        notes.append(
+            f"A {noun(results)} can be in several rows, and the variant may have changed where work happens. "
+            "So a row shows what was spent there, and is not a group that was settled beforehand."
+        )
+    return " ".join(notes)
 
 
-def _triggered(results: Results, triggered: Triggered) -> Section:
-    title = f"From the first {triggered.signal}"
-    if triggered.reason:
-        return Section(title, f"Refused: {triggered.reason}.")
-    rows = [
-        row
-        for name, result in triggered.metrics.items()
-        for row in _compared(results.metrics[name].label, results.metrics[name], result)
-    ]
-    note = f"{triggered.units:,} {noun(results)}s, against {triggered.control_units:,} in control."
-    note += " It does not decide the verdict."
-    return Section(title, note, ("", *_COMPARED), rows)
+def triggered(results: Results, variant: VariantResult) -> Iterator[Section]:
+    if not (found := variant.triggered):
+        return
+    title = f"From the first {found.signal}"
+    if found.reason:
+        yield Section(title, f"Refused: {found.reason}.")
+        return
+    rows = [row for name, result in found.metrics.items() for row in _aside(results.metrics[name], result)]
+    sizes = f"{counted(found.units, noun(results))}, against {found.control_units:,} in control"
+    yield _scored(title, f"{sizes}. It does not decide the verdict.", rows)
 
 
 def on_one_metric(experiments: Sequence[Results], metric: str) -> dict[tuple[str, str], MetricResult]:
@@ -205,9 +253,9 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
             if planned and (results.experiment, name) in found:
                 shown.append((results.experiment, f"{name}, before exclude was edited", planned))
     rows = [
-        ("" if n else key, *row)
+        (*(("", row.title) if row.continues else (key, name)), *_cells(row))
         for key, name, result in shown
-        for n, row in enumerate(_compared(name, info, result, judges[key]))
+        for row in rows_of(info, result, judges[key])
     ]
     note += f" {estimates.NOTE}" * any(result.average_user for result in found.values())
     return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)

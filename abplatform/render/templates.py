@@ -9,7 +9,8 @@ from markupsafe import Markup, escape
 
 from abplatform import clock
 from abplatform.analysis import wording
-from abplatform.render import estimates, overview, paired, scorecard, sections
+from abplatform.analysis.explain.direct_wording import fine_percent
+from abplatform.render import estimates, notes, overview, paired, scorecard, sections
 from abplatform.render.charts import interactive, of_results, svg
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
@@ -36,6 +37,8 @@ _environment.globals |= {
     "charts": of_results,
     "clock": clock,
     "estimates": estimates,
+    "fine_percent": fine_percent,
+    "notes": notes,
     "overview": overview,
     "paired": paired,
     "scorecard": scorecard,

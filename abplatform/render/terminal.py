@@ -12,18 +12,15 @@ from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.analysis.wording import around_dollars, counted
 from abplatform.render import SIMULATED, estimates, paired
-from abplatform.render.scorecard import (
-    VERDICTS,
-    ScoreRow,
+from abplatform.render.notes import (
     acted_note,
     decision_notes,
     method_note,
     model_note,
-    noun,
     rollout_note,
     scope_notes,
-    score_rows,
 )
+from abplatform.render.scorecard import VERDICTS, ScoreRow, noun, score_rows
 from abplatform.render.sections import Section, headlines, sections
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
@@ -119,7 +116,7 @@ def _scorecard(control: str, name: str, rows: Iterable[ScoreRow]) -> Table:
     table.add_column("95% interval", overflow="fold")
     table.add_column("Reading", overflow="fold")
     for row in rows:
-        label = Text("  " * row.is_average_user + row.label, "bold" if row.role == "primary" else "")
+        label = Text(row.title, "bold" if row.role == "primary" else "")
         readings = [Text(words, _STYLES[tone]) for words, tone in row.readings]
         reading = Text(", ").join([Text("decides", "bold")] * row.decides + readings)
         table.add_row(label, *map(Text, (row.control, row.variant, row.change, row.interval)), reading)

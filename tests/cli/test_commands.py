@@ -29,7 +29,7 @@ def test_results_show_names_as_text(lab, cli):
     shown = cli("results", "test", "--all").out
     assert all(
         text in shown
-        for text in ("[red]cheap :smile:", "[/bold]: Keep going", "12.50", "Active days per user")
+        for text in ("[red]cheap :smile:", "[/bold]: Keep going", "$0.125", "Active days per user")
     )
     assert "[/x]" in cli("usage", "--by", "user").out
 

@@ -1,5 +1,6 @@
 """For whom a variant works: the effect in groups of units, and in parts of their work."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,27 +12,54 @@ from abplatform.analysis.wording import change, in_sentence, listed, percent
 from abplatform.config.experiment import Judge
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
-from abplatform.errors import InputError, quote
+from abplatform.errors import InputError, closest, quote
 from abplatform.stats import heterogeneity
 from abplatform.store.db.database import Database
 from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.parts import Parts
-from abplatform.store.totals.raw_events import any_event_has
+from abplatform.store.totals.raw_events import any_event_has, attributes_like
 from abplatform.store.totals.unit_slices import PART_LABELS
 from abplatform.store.totals.unit_totals import Totals
+from abplatform.text import clean_text
 from abplatform.units import UnitId
 
 # The variant can change these, so a split by one shows where the money went and not what caused it.
 BREAKDOWNS = ("model", "token_kind")
 SPLIT_FIELDS = ("client_version", "provider")
+_BUILT_IN = (*PART_LABELS, *SPLIT_FIELDS, *BREAKDOWNS)
 MAX_SEGMENTS = 20
 DIFFER_ALPHA = 0.05
 UNKNOWN, OTHERS = "(not known)", "(all others)"
 
 
-def dimensions(snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
+def folded(name: str) -> str:
+    """The same for the ways in which people type a name."""
+    return "_".join(name.replace("-", " ").casefold().split())
+
+
+def _spelling(database: Database, snapshot: Snapshot, typed: str) -> str:
+    """The name as the data has it. An exact match wins, since two attributes can differ only in case."""
+    try:
+        name = clean_text(typed)
+    except InputError as error:
+        raise InputError(f"The name to split by {error}.") from None
+    known = _names(snapshot)
+    if name in known:
+        return name
+    with database.read() as connection:
+        known += [] if folded(name) in _BUILT_IN else attributes_like(connection, name)
+    return name if name in known else next((each for each in known if folded(each) == folded(name)), name)
+
+
+def _names(snapshot: Snapshot) -> list[str]:
+    at_exposure = (json.loads(each) for each in set(snapshot.totals.attributes.tolist()) if each)
+    return [*_BUILT_IN, *snapshot.run.plan.segments, *sorted({name for each in at_exposure for name in each})]
+
+
+def dimensions(database: Database, snapshot: Snapshot, asked: Sequence[str]) -> list[str]:
     """Those that were asked for, and the surface and the file's segments where they vary."""
+    asked = [_spelling(database, snapshot, name) for name in asked if name.strip()]
     varied = {"surface": _parts(snapshot.totals, "surface").value}
     varied |= {
         name: snapshot.totals.known_at_exposure(name)
@@ -108,11 +136,7 @@ def split_by(database: Database, comparison: Comparison, dimension: str, metrics
             snapshot = Snapshot(snapshot.run, parts.whole, snapshot.cutoff, now=snapshot.now)
         segments = within_parts(Comparison(snapshot, comparison.variant, now=snapshot.now), parts)
     elif snapshot.totals.units and known.among([""]).all():
-        raise InputError(
-            f"No exposure or event of the run has the attribute {quote(dimension)}. Split by surface, "
-            "client, model, token_kind, or an attribute that they carry. "
-            "Name it under `segments` to keep it from flag contexts."
-        )
+        raise InputError(_no_such_attribute(snapshot, dimension))
     else:
         segments = within_segments(comparison, known)
     p_value = _p_value(comparison, segments)
@@ -130,6 +154,16 @@ def split_by(database: Database, comparison: Comparison, dimension: str, metrics
         p_value=p_value,
         differ=p_value is not None and p_value < DIFFER_ALPHA,
         by_event=bool(parts and parts.is_by_event),
+    )
+
+
+def _no_such_attribute(snapshot: Snapshot, name: str) -> str:
+    problem = f"No exposure or event of the run has the attribute {quote(name)}."
+    if match := closest(name, set(_names(snapshot)) - {name}, cutoff=0.7):
+        return f"{problem} Did you mean {quote(match)}?"
+    return (
+        f"{problem} You can split by surface, client, model, token_kind, or an attribute that events carry. "
+        "To use an attribute of the flag's context, list it under `segments` in the experiment's file."
     )
 
 

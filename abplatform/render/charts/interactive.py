@@ -26,6 +26,7 @@ from abplatform.render.charts.records import (
 Spec = dict[str, Any]  # in Plotly's own schema
 PERCENTS = {"tickformat": "+.1~%", "labelalias": {"+0%": "0"}}
 _CLEAR = "rgba(0, 0, 0, 0)"
+_BOTTOM_LEFT = {"xref": "container", "x": 0, "yref": "container", "y": 0}
 
 
 def as_json(chart: Chart) -> str:
@@ -91,6 +92,7 @@ def _lines(chart: LineChart) -> tuple[list[Spec], Spec]:
     strokes = [stroke for stroke, _ in rules]
     shapes = [
         {"type": "line", "name": stroke.name, "showlegend": stroke not in strokes[:n], **place}
+        | {"legendrank": 2000}  # after the lines
         | {"line": _style(stroke, 1.5)}
         for n, (stroke, place) in enumerate(rules)
     ]
@@ -99,6 +101,7 @@ def _lines(chart: LineChart) -> tuple[list[Spec], Spec]:
         y_axis = _labelled(ticks.of_scale(scale)) | {"type": "log", "hoverformat": "$,.2f"}
         y_axis["range"] = [math.log10(scale.bottom), math.log10(scale.top)]
     y_axis |= PERCENTS if scale.kind == "change" else {}
+    title = {"text": escape(scale.title), "standoff": 8}
     start, end = first.x[0], first.x[-1]
     if isinstance(start, date) and isinstance(end, date):
         x_axis = day_axis((end - start).days) | {"tick0": start}
@@ -107,9 +110,9 @@ def _lines(chart: LineChart) -> tuple[list[Spec], Spec]:
     return data, {
         "shapes": shapes,
         "showlegend": True,
-        "legend": {"orientation": "h", "xref": "container", "x": 0, "yref": "container", "y": 0},
+        "legend": {"orientation": "h", "traceorder": "normal"} | _BOTTOM_LEFT,
         "xaxis": x_axis | {"automargin": True},
-        "yaxis": y_axis | {"title": {"text": escape(scale.title), "standoff": 8}, "automargin": True},
+        "yaxis": y_axis | {"title": title, "automargin": True, "ticklabelstandoff": 4},
     }
 
 

@@ -58,6 +58,10 @@ class LineChart:
     levels: Sequence[tuple[Stroke, float]] = ()
     marks: Sequence[tuple[Stroke, date]] = ()
 
+    @property
+    def has_a_course(self) -> bool:
+        return any(len(line.x) > 1 for line in self.lines)
+
 
 class Step(NamedTuple):
     name: str

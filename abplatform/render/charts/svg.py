@@ -139,7 +139,7 @@ def _number(place: Place) -> float:
 
 
 def _width(labels: Iterable[str]) -> int:
-    return 8 + CHARACTER_WIDTH * max(map(len, labels), default=0)
+    return 18 + CHARACTER_WIDTH * max(map(len, labels), default=0)
 
 
 def _style(stroke: Stroke, width: float) -> dict[str, object]:

@@ -3,13 +3,14 @@
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from abplatform import clock
+from abplatform.analysis.explain.segments import BREAKDOWNS
 from abplatform.config.date_range import DateRange
 from abplatform.errors import InputError, NotFoundError, unknown
-from abplatform.render import downloads
+from abplatform.render import downloads, scorecard
 from abplatform.server.auth import may_stop
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import AnalysisOf
@@ -20,6 +21,7 @@ from abplatform.store.runs.definitions import load_runs
 from abplatform.store.runs.stops import WHAT_USERS_GET, stop_by_hand
 
 router = APIRouter()
+Splits = Annotated[list[str] | None, Query(max_length=8)]
 
 
 @router.get("/experiments/{key}")
@@ -32,58 +34,67 @@ def experiment_page(
     by: str = "",
     since: str = "",
     until: str = "",
+    late: int | None = None,
 ) -> Response:
-    found = services.run(key, run)
-    days = DateRange.of(since, until, found.zone)
-    [view] = services.results.latest(
-        [AnalysisOf(key=key, run=found.number, by=(by,) if by else (), days=days)]
-    )
-    results = view.value
+    """`late` is the time of the reader's own stop, if another came before it."""
+    found, by, refusal = services.run(key, run), by.strip(), ""
+    whole = AnalysisOf(key=key, run=found.number, days=DateRange.of(since, until, found.zone))
+    try:
+        [(results, as_of)] = services.results.latest([whole.model_copy(update={"by": (by,) if by else ()})])
+    except InputError as error:
+        if not by:
+            raise
+        [(results, as_of)], refusal = services.results.latest([whole]), str(error)
     if variant and variant not in results.treatments:
         raise NotFoundError(unknown("variant", variant, results.treatments))
     with services.database.read() as connection:
-        numbers, entries = (
-            [each.number for each in load_runs(connection, [key])[key]],
-            history.entries(connection, found),
-        )
-    name = variant or next(iter(results.treatments))
+        numbers = [each.number for each in load_runs(connection, [key])[key]]
+        entries = history.entries(connection, found)
+    name = variant or scorecard.in_order_of_attention(results)[0]
+    splits = [by] if by and not refusal else []
+    shown = {"run": found.number, **whole.days.model_dump(exclude_none=True), "by": splits}
+    is_served = results.state in ("running", "scheduled") or found.shipped == name
     return page(
         request,
         "experiment.html",
         results=results,
         name=name,
-        by=by,
-        days=days,
-        query=urlencode({"run": found.number} | days.model_dump(exclude_none=True)),
+        typed_split=by,
+        by=splits,
+        refusal=refusal,
+        days=whole.days,
+        query=urlencode(shown, doseq=True),
         dimensions=dict.fromkeys(
-            ("surface", "client", *found.plan.segments, *found.plan.targeting, by or "surface")
+            ("surface", "client", *BREAKDOWNS, *found.plan.segments, *found.plan.targeting)
         ),
-        as_of=view.as_of,
+        as_of=as_of,
         runs=numbers,
         history=entries,
-        can_stop=found.number == numbers[-1]
-        and name not in found.stops
-        and (results.state in ("running", "scheduled") or found.shipped == name),
+        late=late,
+        can_stop=found.number == numbers[-1] and is_served and name not in found.stops,
         what_users_get=WHAT_USERS_GET,
     )
 
 
 @router.get("/experiments/{key}/scorecard.csv")
 def scorecard_download(
-    key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
+    key: str, services: Served, run: int | None = None, by: Splits = None, since: str = "", until: str = ""
 ) -> Response:
-    results = services.current_results(key, run, since=since, until=until)
-    return download(downloads.scorecard_csv(results), downloads.file_name(results, "csv"), "text/csv")
+    results = services.current_results(key, run, by or (), since, until)
+    return download(
+        downloads.scorecard_csv(results, by or ()), downloads.file_name(results, "csv"), "text/csv"
+    )
 
 
 @router.get("/experiments/{key}/report.html")
 def report_download(
-    key: str, services: Served, run: int | None = None, since: str = "", until: str = ""
+    key: str, services: Served, run: int | None = None, by: Splits = None, since: str = "", until: str = ""
 ) -> Response:
-    results = services.current_results(key, run, since=since, until=until)
+    results = services.current_results(key, run, by or (), since, until)
+    found = services.run(key, results.run)
     with services.database.read() as connection:
-        entries = history.entries(connection, services.run(key, results.run))
-    report = downloads.report(results, entries, now=clock.now())
+        entries = history.entries(connection, found)
+    report = downloads.report(results, entries, by=by or (), now=clock.now())
     return download(report, downloads.file_name(results, "html"), "text/html")
 
 
@@ -98,6 +109,8 @@ def stop(
 ) -> Response:
     if run is not None and run != services.run(key, None).number:
         raise InputError("That page showed an earlier run, so nothing was stopped.")
-    stop_by_hand(services.database, key, variant, reason=reason, actor=admin.name, now=clock.now())
+    now = clock.now()
+    stopped = stop_by_hand(services.database, key, variant, reason=reason, actor=admin.person, now=now)
     services.flag_cache.refresh()
-    return RedirectResponse(f"/experiments/{quote(key)}?variant={quote(variant or '', safe='')}", 303)
+    query = {"variant": variant or ""} | ({} if any(stopped.values()) else {"late": now})
+    return RedirectResponse(f"/experiments/{quote(key)}?{urlencode(query)}", 303)

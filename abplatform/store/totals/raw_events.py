@@ -145,6 +145,15 @@ def any_event_has(connection: Connection, field: str) -> bool:
     return connection.scalar(select(events.c.time).where(has).limit(1)) is not None
 
 
+def attributes_like(connection: Connection, name: str) -> list[str]:
+    """The attributes of an event that has this one: spelt the same if any has, or else in another case."""
+    key, held = json.dumps(name, ensure_ascii=False) + ":", events.c.attributes
+    query = select(held).where(held.icontains(key, autoescape=True)).limit(1)
+    if (found := connection.scalar(query)) and key not in found:
+        found = connection.scalar(query.where(func.replace(held, key, "") != held)) or found
+    return list(json.loads(found or "{}"))
+
+
 def as_columns(rows: Sequence[tuple[Any, ...]], names: Sequence[str]) -> EventColumns:
     day, *values = zip(*rows, strict=True) if rows else [()] * (len(names) + 1)
     filled = {name: each for name, each in zip(names, values, strict=True) if each.count(None) < len(each)}

@@ -99,7 +99,7 @@ def test_the_parts_of_a_small_change_by_hand(lab, cli):
     assert {p.name: p.variant for p in why.token_kinds} == pytest.approx(
         {"fresh input": 1, "cache read": 1, "output": 2, "not split by tokens": 2}
     )
-    assert "Breakdown by model. Where the credits went" in cli("results", "test", "--by", "model").out
+    assert "Breakdown by model. Where the money went" in cli("results", "test", "--by", "model").out
 
 
 def test_worth_scales_to_everybody_for_a_month(lab):

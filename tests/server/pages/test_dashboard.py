@@ -32,14 +32,10 @@ def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
     assert browser.locator(".experiment > a").all_inner_texts() == ["test"]
 
     browser.get_by_role("link", name="test", exact=True).click()
-    summary = browser.locator(".summary").inner_text()
-    assert summary.startswith("Ship: cost per user-day is 18% lower")
-    assert "-$9,740 a month" in summary
-    assert (
-        browser.locator(".score tbody tr").first.locator("td").all_inner_texts()[0] == "1,099\n263,700 / 240"
-    )
-    last_row = browser.locator(".score").first.locator("tbody tr").last.bounding_box()
-    assert last_row["y"] + last_row["height"] < 720
+    assert browser.locator(".summary").inner_text() == "Ship: cost is 18% lower"
+    assert "$9,740 a month" in browser.locator(".worth").inner_text()
+    next_step = browser.locator(".next-step").bounding_box()
+    assert next_step["y"] + next_step["height"] < 720
 
     browser.get_by_role("button", name="Stop new").focus()
     browser.keyboard.press("Enter")
@@ -141,7 +137,7 @@ def test_every_page_works_empty_and_full_and_needs_a_reader(lab, http):
     assert {http.get(path).status_code for path in PAGES} == {401}
     assert {http.get(path, headers=lab.bearer("client")).status_code for path in PAGES} == {403}
     for path in (
-        "/experiments/test?by=nothing",
+        "/experiments/test/report.html?by=nothing",
         "/usage?days=0",
         "/planner?effect=lots",
         "/session?user=%00&id=x",
@@ -230,7 +226,7 @@ def test_an_invalid_experiment_shows_its_counts_and_no_comparison(lab, http):
     lab.enrol("control", 300, lambda user, n: [call(user, 3, credits=1000)], hours=2)
     page = http.get("/experiments/test", headers=lab.bearer("viewer")).text
     assert "No estimate: the arms cannot be compared." in page
-    assert "215,700 / 240" in page
+    assert "$8.99" in page
     assert not any(shown in page for shown in (">better<", "chart-effect", "chart-why", "at exposure"))
 
 

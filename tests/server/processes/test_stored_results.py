@@ -162,4 +162,4 @@ def test_a_server_prepares_its_pages_and_serves_new_results_beside_a_stuck_write
         )
         for path in ("/", "/experiments/test?by=model", "/experiments/test/sessions", "/usage"):
             assert server.http.get(path, headers=admin).status_code == 200
-        assert server.http.get("/experiments/test?by=nothing", headers=admin).status_code == 400
+        assert server.http.get("/api/experiments/test?by=nothing", headers=admin).status_code == 400

@@ -58,10 +58,10 @@ def test_every_surface_shows_both_ways(lab, cli, url):
     pages = [http.get(f"/experiments/test{path}").text for path in ("", "/report.html")]
     for text in (*pages, results._repr_html_(), cli("results", "test").out):
         assert "Left out: the users ci-1, ci-2; exposures and events where actor is bot or" in text
-        assert "was edited" in text and "45.52" in text and "15.00" in text
+        assert "was edited" in text and "$0.455" in text and "$0.150" in text
     assert not any("bot or <i>" in text for text in pages)
     assert "+52% before" in http.get("/").text
-    assert "45.52" in cli("side-by-side").out
+    assert "$0.455" in cli("side-by-side").out
     rows = csv.DictReader(io.StringIO(http.get("/experiments/test/scorecard.csv").text))
     row = next(row for row in rows if (row["variant"], row["metric"]) == ("new", COST))
     assert float(row["as_planned_value"]) == results.scorecard().loc["new", COST]["as_planned_value"]
