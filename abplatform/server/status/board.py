@@ -40,7 +40,7 @@ class StatusBoard:
         receivers: Sequence[str],
         folder: Path | None,
     ) -> None:
-        self._database, self._heartbeats, self._refusals = database, flag_cache.heartbeats, refusals
+        self._database, self._cache, self._refusals = database, flag_cache, refusals
         self._receivers, self._folder = receivers, folder
         self._kept: Status | None = None
         self._fresh_until, self._is_wanted = 0.0, True
@@ -49,7 +49,7 @@ class StatusBoard:
         """From memory. Asking for it has `keep_fresh` read the rest again."""
         kept, self._is_wanted = self._kept, True
         stored = [each for each in kept.problems if each.topic != "kill_switch"] if kept else []
-        problems = [*guarding.of_kill_switch(self._heartbeats), *stored]
+        problems = [*guarding.of_kill_switch(self._cache.heartbeats), *stored]
         return Marker.of(problems, kept.undelivered_alerts if kept else 0)
 
     def keep_fresh(self) -> None:
@@ -60,13 +60,13 @@ class StatusBoard:
     def read(self) -> Status:
         """What the database cannot tell is a problem, and is never said to be well."""
         started, now = time.monotonic(), clock.now()
-        found, clients, undelivered = list(guarding.of_kill_switch(self._heartbeats)), [], 0
-        well: dict[Topic, str] = {"kill_switch": guarding.kill_switch_in_words(self._heartbeats)}
+        found, clients, undelivered = list(guarding.of_kill_switch(self._cache.heartbeats)), [], 0
+        well: dict[Topic, str] = {"kill_switch": guarding.kill_switch_in_words(self._cache.heartbeats)}
         self._refusals.flush()
         try:
             with self._database.read() as connection:
                 records = receiver_records(connection, now=now)
-                found += guarding.of_receivers(records, self._receivers)
+                found += guarding.of_receivers(records, self._receivers, simulated=self._cache.simulated)
                 well["alerts"] = guarding.receivers_in_words(records, self._receivers)
                 undelivered = max((record.waiting for record in records), default=0)
                 runs = latest_runs(connection)

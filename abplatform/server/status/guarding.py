@@ -61,16 +61,20 @@ def of_unstored(stop: WaitingStop) -> Problem:
     )
 
 
-def of_receivers(records: Sequence[ReceiverRecord], receivers: Sequence[str]) -> Iterator[Problem]:
+def of_receivers(
+    records: Sequence[ReceiverRecord], receivers: Sequence[str], *, simulated: bool
+) -> Iterator[Problem]:
     """`receivers` are this server's. The records may also be of another server's, or of former ones."""
     if not receivers:
         yield Problem(
             topic="alerts",
-            level="attention",
+            level="minor" if simulated else "attention",
             title="No receiver is set, so alerts reach nobody.",
             details=["The kill switch still stops a harmful variant, but only these pages will show it."],
             fix="Set `ABPLATFORM_ALERT_URLS` for chat, e-mail or paging, or `ABPLATFORM_WEBHOOK_URLS` for "
-            f"your own service, and restart the server. {_TEST_IT}",
+            f"your own service, and restart the server. {_TEST_IT}"
+            + " The demo sends no alerts."
+            * simulated,
         )
     for name in sorted({*receivers} - {record.name for record in records}):
         title = f"No alert has been sent to {name} yet, so it is not known to work."
@@ -102,4 +106,4 @@ def of_receivers(records: Sequence[ReceiverRecord], receivers: Sequence[str]) ->
 
 def receivers_in_words(records: Sequence[ReceiverRecord], receivers: Sequence[str]) -> str:
     proven = [record.name for record in records if record.delivered_at and record.name in receivers]
-    return f"Alerts are reaching {listed(proven)}." if proven else "No alert is waiting to be delivered."
+    return f"Alerts are reaching {listed(proven)}." if proven else "No receiver is failing."

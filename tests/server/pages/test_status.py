@@ -5,6 +5,7 @@ import re
 from contextlib import ExitStack
 
 import pytest
+from dashboard import fill
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 from receiver import SECRET, Receiver
@@ -13,11 +14,13 @@ from support import Server, call, experiment_text, exposure, on_both_databases
 from abplatform import clock
 from abplatform.errors import UnavailableError
 from abplatform.flags.hashing import bucket
+from abplatform.monitor.ended_runs import review_ended_runs
 from abplatform.monitor.file_watcher import FileWatcher
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 from abplatform.server.state import refusal_buffer
 from abplatform.store.access import create_key, revoke_key
+from abplatform.store.db import shared_settings
 from abplatform.store.runs import alerts, history
 from abplatform.store.runs.alerts import Alert, Delivery
 
@@ -124,6 +127,21 @@ def test_all_is_well_until_there_is_no_receiver_or_no_folder(lab):
     lab.folder.rename(lab.root / "moved")
     assert "is missing" in site.titles()[1]
     assert {"alerts", "files"}.isdisjoint(site.status()["well"])
+
+
+def test_simulated_data_needs_no_receiver(lab):
+    with lab.database.write() as connection:
+        shared_settings.write(connection, "simulated", "yes")
+    site = Site(lab, receivers=())
+    assert (site.titles(), site.titles("minor")) == ([], ["No receiver is set, so alerts reach nobody."])
+
+
+def test_a_finished_runs_alert_and_entry_show_its_checklist(lab):
+    fill(lab, end="2025-09-05")
+    review_ended_runs(lab.database)
+    site = Site(lab)
+    for page in map(site.page, ("/alerts", "/history")):
+        assert re.search(r'new: Ship.*<p class="point">Met: .*<b>Next:</b>', page, re.DOTALL)
 
 
 def test_a_broken_edit_and_a_deleted_price_file_show_until_they_are_mended(lab):
