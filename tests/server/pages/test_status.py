@@ -141,7 +141,9 @@ def test_a_finished_runs_alert_and_entry_show_its_checklist(lab):
     review_ended_runs(lab.database)
     site = Site(lab)
     for page in map(site.page, ("/alerts", "/history")):
-        assert re.search(r'new: Ship.*<p class="point">Met: .*<b>Next:</b>', page, re.DOTALL)
+        assert re.search(
+            r'new: Ship.*<p class="point">Met: .*<b>Next:</b>.*<code>ship: new<', page, re.DOTALL
+        )
 
 
 def test_a_broken_edit_and_a_deleted_price_file_show_until_they_are_mended(lab):
