@@ -108,7 +108,7 @@ def whole_days(days: float) -> int | None:
     return math.ceil(days) if math.isfinite(days) else None
 
 
-def design_of(forecast: Forecast, judge: Judge, effect: float) -> Design:
+def design_of(forecast: Forecast, judge: Judge, effect: float, *, only_days: bool = False) -> Design:
     plan, goal = forecast.run.plan, Goal(judge, effect, forecast.longest.snapshot.margins)
     needed = first_days(forecast.hurdles(goal, DAY_COUNTS))
     days = np.maximum(needed, plan.min_days)
@@ -126,7 +126,7 @@ def design_of(forecast: Forecast, judge: Judge, effect: float) -> Design:
         days_high=whole_days(max(high, days[0])),
         held_back_by="min_days" if is_early else hardest.kind,
         held_back_metric=None if is_early else hardest.metric,
-        smallest_shipped=forecast.smallest_effect(goal, USUAL_DAYS),
+        smallest_shipped=None if only_days else forecast.smallest_effect(goal, USUAL_DAYS),
         guardrails=dict(goal.margins),
     )
 

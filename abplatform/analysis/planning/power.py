@@ -127,9 +127,9 @@ class Planner:
                     self.forecasts[unit] = forecast
             self.units[unit] = UnitPower(metric=name, reason=reason)
 
-    def designs(self, effect: float) -> list[Design]:
+    def designs(self, effect: float, *, only_days: bool = False) -> list[Design]:
         return [
-            design_of(self.forecasts[unit], judge, effect)
+            design_of(self.forecasts[unit], judge, effect, only_days=only_days)
             if unit in self.forecasts
             else Design(
                 unit=unit,

@@ -12,7 +12,7 @@ from abplatform.analysis.planning.new_experiment import Wish, checked_key, free_
 from abplatform.analysis.planning.power import known_metrics
 from abplatform.config.fields import parse_percent
 from abplatform.config.settings import load_settings
-from abplatform.errors import InputError
+from abplatform.errors import InputError, quote
 from abplatform.render import planner
 from abplatform.server.pages.templates import page
 from abplatform.server.processes.questions import PowerFor
@@ -53,10 +53,8 @@ def planner_page(request: Request, services: Served, asked: Annotated[Asked, Que
 
 def _plan(services: Served, asked: Asked, variants: Variants | None) -> dict[str, Any]:
     database, settings, metric = services.database, load_settings(), asked.metric or None
-    effect, share = (
-        parse_percent(text.strip().removesuffix("%") + "%")
-        for text in (asked.effect.removeprefix("-"), asked.share)
-    )
+    effect = _percentage("expected improvement", asked.effect.strip().removeprefix("-"))
+    share = _percentage("variant's share", asked.share.strip())
     power = services.results.current(PowerFor(metric=metric, effect=effect, share=share))
     key, key_problem = free_key(database, settings.experiments, asked.change or "my-experiment"), None
     try:
@@ -66,3 +64,10 @@ def _plan(services: Served, asked: Asked, variants: Variants | None) -> dict[str
     wish = Wish(variants, metric, effect, share, is_draft=True)  # a copied file may wait days for a review
     new = new_file(database, settings, key, wish, power, now=clock.now())
     return {"power": power, "new": new, "key_problem": key_problem}
+
+
+def _percentage(name: str, text: str) -> float:
+    try:
+        return parse_percent(text.removesuffix("%") + "%")
+    except InputError:
+        raise InputError(f"The {name} must be a number such as 5 or 2.5, and not {quote(text)}.") from None
