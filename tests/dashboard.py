@@ -1,6 +1,6 @@
 """What the tests of pages share."""
 
-from support import call, event, node_modules
+from support import call, event, node_modules, wait_for
 
 
 def fill(lab, variant="new", **keys):
@@ -40,7 +40,9 @@ def faults_of(page):
             for each in found
             if each["impact"] in ("serious", "critical")
         ]
-        if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+        try:  # charts take a moment to fit a new width
+            wait_for(lambda: page.evaluate("document.documentElement.scrollWidth <= innerWidth"), 3)
+        except AssertionError:
             faults.append((page.url, width, "scrolls sideways"))
     page.emulate_media(color_scheme="light")
     page.set_viewport_size(size)

@@ -1,7 +1,7 @@
 import csv
 import io
 
-from dashboard import faults_of, fill
+from dashboard import fill
 from support import call, event, exposure, instant, on_both_databases, wait_for
 
 from abplatform.store.runs.stops import stop_by_hand
@@ -102,18 +102,6 @@ def test_markup_stays_text_in_pages_charts_and_the_report(lab, server, browser, 
         browser.get_by_role("img", name="The effect over time").get_by_text(MARKUP).wait_for()
         browser.locator(".legendtext, .drawing span", has_text=MARKUP).first.wait_for(state="attached")
         stays_text()
-
-
-def test_axe_finds_no_serious_fault_and_no_page_overflows_a_phone(lab, server, browser):
-    fill(lab, guardrails="{edit_failure_rate: 10%}")
-    lab.define("stopped")
-    lab.rejections([5])
-    lab.check()
-    faults = []
-    for path in (*PAGES, "/sign-in"):
-        browser.goto(server.url + path)
-        faults += faults_of(browser)
-    assert faults == []
 
 
 @on_both_databases

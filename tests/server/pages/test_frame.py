@@ -1,8 +1,47 @@
 import re
 
+from dashboard import faults_of, fill
 from fastapi.testclient import TestClient
 
 from abplatform.errors import UnavailableError
+
+PAGES = {
+    "/": "/",
+    "/experiments/{key}": "/experiments/test?by=surface",
+    "/experiments/{key}/sessions": "/experiments/test/sessions",
+    "/sessions": "/sessions",
+    "/session": "/session?user=new-0-1&id=s1",
+    "/spend": "/spend",
+    "/planner": "/planner?effect=10",
+    "/usage": "/usage",
+    "/alerts": "/alerts",
+    "/history": "/history",
+    "/status": "/status?user=u",
+    "/sign-in": "/sign-in",
+}
+
+
+def test_every_page_is_listed_for_axe(http):
+    routes = {path for path, methods in http.app.openapi()["paths"].items() if "get" in methods}
+    for_programs = re.compile(r"^/(api|v1|ofrep|sub|client|metrics|health)|\.")
+    assert {path for path in routes if not for_programs.search(path)} == set(PAGES)
+
+
+def test_axe_finds_no_serious_fault_and_no_page_scrolls_sideways(lab, server, browser):
+    fill(lab, guardrails="{edit_failure_rate: 10%}")
+    lab.define("a-draft-with-a-name-that-is-much-longer-than-a-phone-is-wide", start=None)
+    lab.rejections([5])
+    lab.stop()
+    lab.check()
+    faults = []
+    for path in (*PAGES.values(), "/experiments/nope"):
+        assert browser.goto(server.url + path).status == (404 if "nope" in path else 200), path
+        charts = browser.locator(".chart")
+        for chart in charts.all():
+            chart.locator(".main-svg").first.wait_for(state="attached")
+        assert browser.evaluate("'Plotly' in window") == bool(charts.count())
+        faults += faults_of(browser)
+    assert faults == []
 
 
 def test_each_problem_has_a_plain_page_that_leads_somewhere(lab, http, monkeypatch):

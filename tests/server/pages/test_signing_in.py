@@ -38,7 +38,7 @@ def test_a_shared_link_opens_after_sign_in_and_a_stop_names_the_person(lab, serv
     browser.keyboard.type("Edits fail")
     with browser.expect_navigation():
         browser.keyboard.press("Enter")
-    assert lab.run().stops["new"].reason == "Edits fail"
+    assert lab.run().stops["new"].by == "On call <b>"
     assert re.search(rf"{link.err.split()[-1]}\tadmin\t.*\tOn call <b>", cli("keys", "list").out)
 
 
