@@ -70,16 +70,15 @@ def exclusion_note(results: Results) -> str:
     return note if results.excluded else ""
 
 
-def decision_notes(results: Results) -> list[str]:
+def decision_notes(results: Results, *, with_verdict: bool = True) -> list[str]:
     notes, conclusion = [], results.conclusion.strip()
     if decision := results.decision:
         when = clock.describe(clock.to_instant(decision.at), ZoneInfo(results.time_zone))
         against = (
             ", against the verdict" if decision.verdict else ", with no verdict"
         ) * decision.against_verdict
-        notes.append(
-            f"{decision.variant} was shipped on {when} by {decision.by}{against}. {decision.summary}"
-        )
+        verdict = f" {decision.summary}" * with_verdict
+        notes.append(f"{decision.variant} was shipped on {when} by {decision.by}{against}.{verdict}")
         notes += [f"Reason: {decision.reason}"] * (decision.reason not in ("", conclusion))
     return notes + [f"Conclusion: {conclusion}"] * bool(conclusion)
 

@@ -109,7 +109,7 @@ def _with_the_stop(results: Results, rows: list[ScoreRow], evidence: Mapping[str
         "average_user": estimates.WHOSE["average_user"],
     }
     fired = score_row(total.info, MetricResult(value=None, effect=effect, direction="worse"))._replace(
-        whose=tested.get(whose, total.whose),
+        whose=tested.get(whose, "as the kill switch measured it"),
         control="",
         variant="",
         interval="when it was stopped",
@@ -121,7 +121,8 @@ def _with_the_stop(results: Results, rows: list[ScoreRow], evidence: Mapping[str
 
 def why_figures_differ(rows: Sequence[ScoreRow]) -> Iterator[str]:
     """Only for the differences that these rows show."""
-    if any(_CAUSED_THE_STOP in row.readings and row.result.guardrail != "breached" for row in rows):
+    fired = [row for row in rows if _CAUSED_THE_STOP in rows[0].readings and row.label == rows[0].label]
+    if fired and not any(row.result.guardrail == "breached" for row in fired):
         yield (
             "The kill switch has tests of its own, which limit the weight of the heaviest users. "
             "So it can be sure of harm while an interval here is still wide."

@@ -1,11 +1,10 @@
 """What explains a result, as small tables of text that the terminal, pages and notebooks all show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abplatform.analysis.explain.segments import BREAKDOWNS, folded
 from abplatform.analysis.metric_result import MetricResult
-from abplatform.analysis.planning.power import Power, UnitPower
 from abplatform.analysis.results import (
     CostPart,
     MetricInfo,
@@ -13,7 +12,7 @@ from abplatform.analysis.results import (
     Split,
     VariantResult,
 )
-from abplatform.analysis.wording import counted, figure, interval, percent, signed_percent
+from abplatform.analysis.wording import counted, figure, interval, signed_percent
 from abplatform.errors import InputError
 from abplatform.render import estimates
 from abplatform.render.scorecard import ScoreRow, noun, price, rows_of, score_row
@@ -259,38 +258,3 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> Section:
     ]
     note += f" {estimates.NOTE}" * any(result.average_user for result in found.values())
     return Section(info.label, note, ("Experiment", "Name", *_COMPARED), rows)
-
-
-def power_sections(power: Power) -> Iterator[Section]:
-    for unit, found in power.units.items():
-        yield _power_of(unit, found, power.effect)
-
-
-def _power_of(unit: str, found: UnitPower, effect: float | None) -> Section:
-    title = f"Randomising {unit}s, on {found.metric}"
-    if found.reason:
-        return Section(title, f"Unknown: {found.reason}.")
-
-    def size(value: float | None) -> str:
-        return "none" if value is None else percent(value)
-
-    columns: Mapping[str, list[str]] = {
-        "Weeks": [f"{h.weeks}{' (extrapolated)' if h.extrapolated else ''}" for h in found.horizons],
-        "Units": ["" if h.units is None else f"{h.units:,}" for h in found.horizons],
-        "Smallest effect found": [size(h.smallest_effect) for h in found.horizons],
-        **(
-            {f"Chance of finding {percent(effect)}": [size(h.chance_of_finding) for h in found.horizons]}
-            if effect
-            else {}
-        ),
-        "Smallest harm stopped": [size(h.harm_stopped) for h in found.horizons],
-    }
-    note = "Sizes are those that are found, or stopped, in 80% of runs."
-    if effect:
-        needed = (
-            "would not be found within a year"
-            if found.days_needed is None
-            else f"needs about {found.days_needed} days"
-        )
-        note += f" An effect of {percent(effect)} {needed}."
-    return Section(title, note, list(columns), list(zip(*columns.values(), strict=True)))

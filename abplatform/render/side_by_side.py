@@ -7,9 +7,17 @@ from typing import NamedTuple
 import plotly.graph_objects as go
 
 from abplatform.analysis.results import Results
+from abplatform.config.experiment import Judge
 from abplatform.render import estimates
-from abplatform.render.figures import AXIS_TEXT, GRID, MARKERS, PERCENTS, error_bars, in_words, styled
+from abplatform.render.charts.interactive import PERCENTS, usual_layout
+from abplatform.render.charts.of_results import Change, in_words
+from abplatform.render.charts.records import AXIS_TEXT, GRID, LINE, SECOND_LINE
 from abplatform.render.sections import on_one_metric
+
+MARKERS: dict[Judge, dict[str, object]] = {
+    "bill": {"color": LINE, "size": 9},
+    "average_user": {"color": SECOND_LINE, "size": 10, "symbol": "diamond"},
+}
 
 
 class Point(NamedTuple):
@@ -41,7 +49,7 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
                 orientation="h",
                 mode="markers+text",
                 marker=marker,
-                error_x=error_bars(found, left - 1, right + 1, marker["color"]),
+                error_x=_error_bars(found, left - 1, right + 1, marker["color"]),
                 text=["decides" * point.estimate.decides for point in own],
                 textposition="top center" if judge == "bill" else "bottom center",
                 textfont={"size": 10},
@@ -51,9 +59,11 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
             )
     figure.add_vline(0, line={"color": AXIS_TEXT, "width": 1})
     has_both = len(figure.data) > 1
-    return styled(
-        figure,
-        simulated,
+    return figure.update_layout(
+        usual_layout("simulated data" * simulated),
+        template="none",
+        margin={"l": 64, "r": 24, "t": 40, "b": 36},
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         height=110 + (64 if has_both else 40) * len({point.label for point in points}),
         showlegend=has_both,
         scattermode="group",
@@ -67,3 +77,10 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> go.Figure:
         },
         yaxis={"automargin": True, "autorange": "reversed", "showgrid": False, "ticklabelstandoff": 12},
     )
+
+
+def _error_bars(found: Sequence[Change], least: float, most: float, colour: object) -> dict[str, object]:
+    """An end that was not found runs to the least or the most, which lie off the chart."""
+    above = [(most if each.high is None else each.high) - (each.effect or 0) for each in found]
+    below = [(each.effect or 0) - (least if each.low is None else each.low) for each in found]
+    return {"array": above, "arrayminus": below, "color": colour, "width": 0}

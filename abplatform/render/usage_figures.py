@@ -6,7 +6,7 @@ from datetime import date
 
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.render.charts.interactive import day_axis, usual_layout
-from abplatform.render.figures import GRID, LINE
+from abplatform.render.charts.records import GRID, LINE
 from abplatform.store.queries.usage import Usage
 
 DAY_MS = 86_400_000

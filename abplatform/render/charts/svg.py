@@ -76,7 +76,9 @@ def _lines(chart: LineChart) -> Markup:
         points = ((across(x), down(y)) for x, y in zip(line.x, line.y, strict=True))
         dots = (_tag("circle", cx=f"{x}%", cy=y, r=3) for x, y in points if 0 <= y <= HEIGHT)
         parts.append(_tag("g", *dots, fill=line.stroke.colour))
-    strokes = dict.fromkeys(each[0] for each in (*chart.lines, *chart.levels, *chart.marks))
+    strokes = dict.fromkeys(
+        [*(line.stroke for line in chart.lines), *(stroke for stroke, _ in (*chart.levels, *chart.marks))]
+    )
     return (
         _tag("div", chart.scale.title)
         + _plot(parts, HEIGHT, left=_width(levels.values()), right=16, below=42 if chart.x_title else 24)

@@ -117,10 +117,12 @@ def test_attributes_that_differ_only_in_case_stay_apart(lab, cli):
         assert segment in [each["name"] for each in splits[name]["segments"]]
 
 
-def test_a_split_without_data_says_so(lab, http):
-    lab.define()
+def test_a_draft_shows_how_to_start_it_and_what_it_will_measure_and_has_no_split(lab, http):
+    lab.define(start=None)
     page = http.get("/experiments/test?by=model", headers=lab.bearer("viewer")).text
-    assert "There is no split yet" in page
+    assert all(
+        words in page for words in (">start: ", "may be up to 5% lower", "no forecast", "no split yet")
+    )
 
 
 def test_each_download_keeps_the_split_that_is_on_screen(lab, http, cli, tmp_path):
@@ -162,7 +164,7 @@ def test_costs_are_in_dollars_and_the_page_leads_to_the_sessions(lab, http):
     fill(lab)
     page = http.get("/experiments/test", headers=lab.bearer("viewer")).text
     assert re.findall(r'<td class="value">(.*?)<', page)[:2] == ["$10.99", "$8.99"]
-    assert "/experiments/test/sessions?run=1&amp;variant=new" in page
+    assert "/experiments/test/sessions?run=1" in page
     places = [page.index(f'id="{part}-shown"') for part in ("verdict", "scorecard", "why", "trend", "splits")]
     assert places == sorted(places)
 
