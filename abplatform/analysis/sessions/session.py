@@ -73,7 +73,8 @@ class Session:
     @cached_property
     def cost(self) -> Cost:
         priced, unpriced = (round(self.sums.get(n, Amount()).amount) for n in (PRICED_CALLS, UNPRICED_CALLS))
-        return Cost(bill_of(self.sums) if priced else None, priced + unpriced, unpriced)
+        credits = None if np.isnan(self.calls.credits).all() else round(bill_of(self.sums), 9)
+        return Cost(credits, priced + unpriced, unpriced)
 
     @property
     def lacks_calls(self) -> bool:

@@ -123,6 +123,12 @@ def test_a_partly_priced_session_gives_a_floor_and_its_causes(lab, read):
     read("/session", 404, user="u", id="only-savings")
 
 
+def test_a_refused_call_costs_nothing_in_the_list_and_on_the_page(lab, read):
+    lab.send(call(session="s", ok=False, credits=0))
+    assert "Cost $0.00" in read("/session", user="u", id="s")
+    assert "$0.00 s" in read("/sessions")
+
+
 def test_sessions_with_one_event_no_tokens_or_no_time_have_a_page(lab, read):
     lab.send(call(session="bare", credits=250), event("task", session="idle"))
     lab.define()
