@@ -26,7 +26,7 @@ class EventRow(NamedTuple):
     subject: str
     incidents: list[Incident]
     lasted: str
-    figures: list[str]  # of a model call: input, cache-read, cache-write and output tokens, and its cost
+    figures: list[str]  # of a model call: its cost, and its input, cache-read, cache-write and output tokens
 
 
 def cost_rows(sums: Sums) -> list[CostRow]:
@@ -51,7 +51,7 @@ def event_rows(session: Session, rows: Ints) -> list[EventRow]:
         figures = ["" if math.isnan(each[row]) else f"{each[row]:,.0f}" for each in tokens]
         dollars = credits[row] / CREDITS_PER_DOLLAR
         is_refused = row in incidents["failure"] and not any(figures)
-        figures.append(("" if is_refused else "unknown") if math.isnan(dollars) else f"${dollars:,.4f}")
+        figures.insert(0, ("" if is_refused else "unknown") if math.isnan(dollars) else f"${dollars:,.4f}")
         title = event_type.replace("_", " ")
         return EventRow(
             time=int(session.time[row]),
