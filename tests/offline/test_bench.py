@@ -68,7 +68,7 @@ def test_crashes_fail_and_still_cost_and_nothing_mixes_with_online_data(lab, cli
         "/experiments/test", headers=lab.bearer("viewer")
     )
     assert "Offline, on benchmark tasks" in page.text
-    assert "8 runs for 72.00 credits" in page.text
+    assert "8 runs for $0.720" in page.text
     lab.define(start=None, variants="{control: , new: {value: edited}}")
     assert lab.results().offline is None
 
