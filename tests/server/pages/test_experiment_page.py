@@ -121,7 +121,7 @@ def test_a_draft_shows_how_to_start_it_and_what_it_will_measure_and_has_no_split
     lab.define(start=None)
     page = http.get("/experiments/test?by=model", headers=lab.bearer("viewer")).text
     assert all(
-        words in page for words in (">start: ", "may be up to 5% lower", "no forecast", "no split yet")
+        words in page for words in (">start: ", "may be up to 5% higher", "no forecast", "no split yet")
     )
 
 
