@@ -30,7 +30,7 @@ TOTAL_AGREES_Z = 1.0
 # can see (its reach: what a doubling does to its z), the more it must agree.
 SHARE_OF_REACH, TOTAL_IS_SURE_Z = 0.3, 2.0
 FAR_BEYOND = 1.25  # times the margin. The total need not agree with harm that large, only not disagree
-LARGEST_RATIO, HALVINGS = 1024.0, 16  # which find a size to within 0.02%
+LARGEST_RATIO, HALVINGS = 1024.0, 13  # which find a size to within 0.05%
 
 Whose = Literal["total", "typical_unit", "average_user"]
 
@@ -87,16 +87,14 @@ def size_of_harm(
     """The relative change that a test sees, which is where its z is 0. None if that is out of all scale."""
     if sample.user is not None:
         sample = sample.only(sample.user != _largest(sample, sample.user))
+    second, total = _average_user_test if whose == "average_user" else _typical_test, None
     if whose == "total":
-        sample = sample.only(np.arange(len(sample.y)) != _largest(sample))
-    total = _total_test(sample, 1 + harm_sign * margin, harm_sign)
-    second = _average_user_test if whose == "average_user" else _typical_test
+        kept = np.arange(len(sample.y)) != _largest(sample)
+        total = _total_test(sample.only(kept), 1 + harm_sign * margin, harm_sign)
 
     def is_beyond(log_theta: float) -> bool:
         theta = math.exp(log_theta)
-        return (
-            harm_sign * total.z(theta) if whose == "total" else second(sample, theta, harm_sign, alpha).z
-        ) > 0
+        return (harm_sign * total.z(theta) if total else second(sample, theta, harm_sign, alpha).z) > 0
 
     near, far = 0.0, harm_sign * math.log(LARGEST_RATIO)
     if is_beyond(far) or not is_beyond(near):

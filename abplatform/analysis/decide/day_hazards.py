@@ -16,13 +16,14 @@ from abplatform.units import Unit
 
 NEXT_DAY_WITHIN = 3 * clock.DAY + 12 * clock.HOUR  # so that Monday follows Friday
 _WAY_OUT = "days cannot measure this variant, but `unit: user` can"
+_BY_USER = "Set `unit: user` and raise `run` in the experiment's file, to test it again by user."
 
 
 def day_hazards(comparison: Comparison) -> Iterator[Trap]:
     if comparison.run.plan.unit is Unit.DAY:
         for find in (_carry_over, _continued_conversations, _moved_use):
             if finding := find(comparison):
-                yield Trap(f"{finding}, so {_WAY_OUT}", blocks_ship=True)
+                yield Trap(f"{finding}, so {_WAY_OUT}", blocks_ship=True, next_step=_BY_USER)
 
 
 def _carry_over(comparison: Comparison) -> str | None:

@@ -16,6 +16,7 @@ from abplatform.config.run import Run
 
 FIX_HEALTH = "Fix the fault that the failing health check describes. Waiting will not clear it."
 IN_A_HARMED_HOLDOUT = "Look through the changes that were shipped or tested meanwhile for the harmful one."
+CHECK_TELEMETRY = "Check that the variant's model calls arrive, each with its model and its cost."
 _PLAIN_IN_YAML = re.compile(r"(?!(?i:true|false|yes|no|on|off|null)$)[A-Za-z][\w.-]*")
 
 
@@ -40,24 +41,21 @@ def stop_it(run: Run, variant: str) -> str:
     return f"Its users still get it, so stop it on the experiment's page or with `{command}`."
 
 
-def while_open(
-    comparison: Comparison, settling: Settling | None, wait: Wait | None, *, is_suspect: bool
-) -> str:
+def while_open(comparison: Comparison, settling: Settling | None, wait: Wait | None) -> str:
     run, now = comparison.run, comparison.snapshot.now
-    if is_suspect:
-        return (
-            "Look into the doubt above before you trust this result, since more data is unlikely to clear it."
-        )
+    leave_it = "Expect no answer from this holdout" if run.plan.holdout else "Keep the control"
     if settling and settling.is_ruled_out:
-        return f"Keep the control, since {settling.clause}."
+        leave_it = "Look for changes that save more" if run.plan.holdout else leave_it
+        return f"{leave_it}, since {settling.clause}."
     days, why = (settling.days, f": {settling.clause}") if settling else (None, "")
     if days == math.inf:
         way_out = ", though `unit: day` may" * (run.plan.unit.is_whole_user and not run.plan.holdout)
-        return f"Do not wait for an answer{why}, so at this rate it will not settle within a year{way_out}."
+        never = f"at this rate it will not settle within a year{way_out}"
+        return f"{leave_it}, or try a larger change{why}, so {never}."
     more = f"about {counted(int(days), 'more day')}" if days else None
     if comparison.is_over:
         took = f", which would have taken {more}" * bool(more)
-        return f"Keep the control, or raise `run` to test it again{why}{took}."
+        return f"{leave_it}, or raise `run` to test it again{why}{took}."
     until = wait and wait.until and clock.describe(wait.until, run.zone)
     if comparison.has_ended:
         return f"Come back on {until}."

@@ -20,7 +20,7 @@ def stopped_automatically(comparison: Comparison, stop: Stop, health: Sequence[H
         next_step = "Check that both arms send the same telemetry, then raise `run` to repeat the test."
     checks = [
         check("guardrail", "failed", stop.reason, metric),
-        *_other_figures(comparison, evidence),
+        *other_figures(comparison, evidence),
         *[note(caveat)] * bool(metric or next_step != AFTER_A_STOP),
         *(
             each
@@ -40,8 +40,8 @@ def stopped_automatically(comparison: Comparison, stop: Stop, health: Sequence[H
     )
 
 
-def _other_figures(comparison: Comparison, evidence: Mapping[str, Any]) -> Iterator[Check]:
-    """Why the scorecard has other figures for the metric that caused the stop."""
+def other_figures(comparison: Comparison, evidence: Mapping[str, Any]) -> Iterator[Check]:
+    """Why the scorecard has other figures than the kill switch for the metric that shows harm."""
     metric = evidence.get("metric")
     if metric not in comparison.snapshot.margins:
         return
@@ -51,6 +51,8 @@ def _other_figures(comparison: Comparison, evidence: Mapping[str, Any]) -> Itera
     values = f"{ours} overall{prices}, against control's {theirs}"
     fired = evidence.get("effect")
     by_total = any(test["name"] == "total" and test["z"] > test["boundary"] for test in evidence["tests"])
+    if "whose" not in evidence:  # a stop that was stored without its figure has the values in its reason
+        values = "overall"
     if overall is not None and not by_total:
         yield note(
             f"the scorecard has {signed_percent(overall)} ({values}) and a wider interval, "
@@ -59,7 +61,7 @@ def _other_figures(comparison: Comparison, evidence: Mapping[str, Any]) -> Itera
     elif overall is not None and fired is not None and signed_percent(overall) != signed_percent(fired):
         yield note(
             f"the scorecard has {signed_percent(overall)} ({values}), because the kill switch "
-            "leaves out the heaviest user and judged the data as it stood then"
+            "leaves out the heaviest user, and uses the data as it stands when it checks"
         )
     elif fired is not None:  # otherwise the stop's reason gives these values
         yield note(f"the plain value, with no allowance for users' earlier usage, was {values}")

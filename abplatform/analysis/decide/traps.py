@@ -16,6 +16,7 @@ USE_METRICS = ("active_days_per_user", "tasks_per_user_day")
 class Trap(NamedTuple):
     finding: str
     blocks_ship: bool
+    next_step: str = "Look into the check that failed before you trust this result. Waiting may not clear it."
 
 
 def lost_use(comparison: Comparison) -> Trap | None:

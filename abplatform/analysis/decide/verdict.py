@@ -9,7 +9,7 @@ from abplatform.analysis.decide import checklist, duration, next_steps, traps
 from abplatform.analysis.decide.day_hazards import day_hazards
 from abplatform.analysis.decide.hidden_cost import hidden_compactions
 from abplatform.analysis.decide.settling import ROUND_GAINS, possible_gain, units_to_settle
-from abplatform.analysis.decide.stopped import stopped_automatically
+from abplatform.analysis.decide.stopped import other_figures, stopped_automatically
 from abplatform.analysis.explain.segments import harmed_surface
 from abplatform.analysis.explained import Check, Outline, check, note
 from abplatform.analysis.metric_result import Verdict
@@ -136,6 +136,8 @@ def _with_harm(comparison: Comparison, checks: list[Check]) -> Outline | None:
     if not any(harm.lower() in each.text.lower() for each in checks):
         checks = [check("guardrail", "failed", harm), *checks]
     checks = sorted(checks, key=lambda each: each.status != "failed")
+    if comparison.harms:
+        checks[1:1] = other_figures(comparison, comparison.harms[0].evidence)
     return Outline("do_not_ship", f"{lead}: {headline}", checks, next_step, opening=f"{lead}: {harm}")
 
 
@@ -174,15 +176,15 @@ def _without_harm(
         *day_hazards(comparison),
     ]
     found = [trap for trap in looked_for if trap]
-    checks = checks + [
-        check("note", "failed" if each.blocks_ship else None, f"note that {each.finding}") for each in found
-    ]
+    doubts = [trap for trap in found if trap.blocks_ship]
+    checks = checks + [check("note", "failed", f"the result is in doubt: {trap.finding}") for trap in doubts]
+    checks += [note(f"note that {trap.finding}") for trap in found if not trap.blocks_ship]
     if wait := duration.waiting_for(snapshot) or duration.too_short(snapshot):
         checks.append(check("time", "failed" if comparison.is_over else "open", wait.clause))
     elif snapshot.last_event:
-        checks.append(check("time", "met", "the run is long enough"))
+        checks.append(check("time", "met", "it has run for the minimum time"))
     unsettled = [metric for metric in snapshot.margins if comparison.guardrail(metric) != "inside"]
-    is_suspect = any(trap.blocks_ship for trap in found) or bool(zero_cost and not zero_cost.is_real)
+    is_suspect = doubts or (zero_cost and not zero_cost.is_real)
     gist = comparison.gist(plan.primary, plan.judge)
     if not (problems or wait or unsettled or is_suspect):
         if not claims_saving and snapshot.margins:
@@ -222,33 +224,33 @@ def _without_harm(
         estimate = comparison.estimate(plan.primary, plan.judge)
         headline = f"Too noisy to tell: {between(comparison.subject(plan.primary, plan.judge), estimate)}"
     else:
-        headline = f"{lead}: {_what_is_open(comparison, unsettled, needs_primary=needs_primary)}"
+        headline = _what_is_open(comparison, lead, unsettled, needs_primary=needs_primary)
     can_settle = not (problems or found or zero_cost or is_early or lead == "Waiting")
     settling = units_to_settle(comparison, needs_primary=needs_primary) if can_settle else None
-    next_step = (
-        next_steps.FIX_HEALTH
-        if problems
-        else next_steps.while_open(comparison, settling, wait, is_suspect=is_suspect)
-    )
+    if problems:
+        next_step = next_steps.FIX_HEALTH
+    elif is_suspect:
+        next_step = doubts[0].next_step if doubts else next_steps.CHECK_TELEMETRY
+    else:
+        next_step = next_steps.while_open(comparison, settling, wait)
     return Outline(verdict, headline, checks, next_step, opening)
 
 
-def _what_is_open(comparison: Comparison, unsettled: list[str], *, needs_primary: bool) -> str:
+def _what_is_open(comparison: Comparison, lead: str, unsettled: list[str], *, needs_primary: bool) -> str:
     plan = comparison.run.plan
-    gist = comparison.gist(plan.primary, plan.judge)
+    gist = f"{lead}: {comparison.gist(plan.primary, plan.judge)}"
     if needs_primary:
         if comparison.estimate(plan.primary, plan.judge).effect is None:
             return gist
         if abs(comparison.judged_gain()) > comparison.boundary():
             return f"{gist}, but that is not settled"
-        return (
-            f"any gain in {comparison.subject(plan.primary, plan.judge)} is under {percent(ROUND_GAINS[-1])}"
-        )
-    so_far = f"{gist}, but" if plan.goal == "improve" else "no harm is shown, but"
+        subject = comparison.subject(plan.primary, plan.judge)
+        return f"No gain: {subject} is not even {percent(ROUND_GAINS[-1])} better"
+    so_far = f"{gist}, but" if plan.goal == "improve" else f"{lead}: no harm is shown, but"
     if len(unsettled) == 1:
         return f"{so_far} {in_headline(comparison.run, unsettled[0])} is not shown to be safe"
     if unsettled:
         return f"{so_far} {len(unsettled)} guardrails are not shown to be safe"
     if plan.goal != "improve" and not comparison.snapshot.margins:
-        return "there is no guardrail to judge it by"
+        return f"{lead}: there is no guardrail to judge it by"
     return f"{so_far} the run is too short to ship on"

@@ -58,7 +58,7 @@ def worth_sentence(worth: Worth, comparison: Comparison | None = None) -> str:
         return f"{amount(dollars)} {'less' if dollars < 0 else 'more'}"
 
     best, low, high, bill = worth.dollars_per_month, worth.low, worth.high, amount(worth.monthly_bill)
-    who = "With all changes, the work" if comparison and comparison.run.plan.holdout else "At full rollout it"
+    who = "Having all the changes" if comparison and comparison.run.plan.holdout else "At full rollout it"
     basis = _basis(comparison) if comparison else ""
     if low is not None and high is not None and low * high <= 0:
         ends = f"between {moved(low)} and {moved(high)} a month"
@@ -70,15 +70,16 @@ def worth_sentence(worth: Worth, comparison: Comparison | None = None) -> str:
     else:
         return f"There is too little data to say what it does to a bill of about {bill} a month."
     share = percent(best / worth.monthly_bill) if worth.monthly_bill else "0%"
-    return f"{who} costs about {moved(best)} a month ({ends}), which is {share} of a bill of {bill}{basis}."
+    does = f"saves about {amount(best)}" if best < 0 else f"costs about {moved(best)}"
+    return f"{who} {does} a month ({ends}), which is {share} of a bill of {bill}{basis}."
 
 
 def _basis(comparison: Comparison) -> str:
     run, plan = comparison.run, comparison.run.plan
     if plan.primary != plan.unit.cost_metric:
-        other = f" and not {in_sentence(run, plan.primary)}" * run.metrics[plan.primary].uses_credits
-        return f", since the bill follows {in_sentence(run, plan.unit.cost_metric)}{other}"
-    return ", since the bill follows total cost and not the average user's" * (plan.judge != "bill")
+        other = f" and not by {in_sentence(run, plan.primary)}" * run.metrics[plan.primary].uses_credits
+        return f", going by {in_sentence(run, plan.unit.cost_metric)}{other}"
+    return ", going by total cost and not by the average user's" * (plan.judge != "bill")
 
 
 def monthly_bill(comparison: Comparison, effect: float) -> MonthlyBill | None:

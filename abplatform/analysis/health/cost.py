@@ -36,8 +36,12 @@ def unpriced_calls(snapshot: Snapshot, arms: list[str]) -> Health:
         f"{n:,} in {name} ({percent(snapshot.unpriced_share(name))})" for name, n in unpriced.items()
     )
     ok = all(snapshot.unpriced_share(name) <= MAX_UNPRICED_SHARE for name in unpriced)
-    weakened = "The kill switch's cost test is weakened, and many such calls all but suspend it."
-    meaning = "Cost leaves them out." if ok else f"Above 1%, an arm's cost is unknown. {weakened}"
+    weakened = "The more there are, the less the kill switch can see of a rise in cost."
+    meaning = (
+        "Cost leaves them out."
+        if ok
+        else f"That is over 1% of an arm's calls, so its cost is unknown. {weakened}"
+    )
     return Health(
         check="unpriced_calls",
         ok=ok,
@@ -76,8 +80,8 @@ def incomplete_cost(snapshot: Snapshot, arms: list[str]) -> Iterator[Health]:
     if credits := sum(snapshot.total(INCOMPLETE_CREDITS, arm) for arm in arms):
         share = percent(credits / sum(snapshot.total(CREDITS, arm) for arm in arms))
         problems.append(
-            f"{share} of it is known from transcripts alone, which leave out the calls for titles and, for "
-            "Claude Code and Gemini CLI, for compactions. Turn on the agents' telemetry."
+            f"{share} of it is known only from transcripts. They leave out the calls that write titles, "
+            "and those of Claude Code and Gemini CLI omit compactions too. Turn on the agents' telemetry."
         )
     counts = {arm: round(snapshot.total(HIDDEN_COMPACTIONS, arm)) for arm in arms}
     if any(counts.values()):
@@ -88,7 +92,7 @@ def incomplete_cost(snapshot: Snapshot, arms: list[str]) -> Iterator[Health]:
     if differ := any(counts.values()) and any(
         s.x.any() and arms_differ(s, COMPACTIONS_ALPHA) for s in samples
     ):
-        problems.append("The arms differ in them, so their costs cannot be compared.")
+        problems.append("One arm has more of them, so their costs cannot be compared.")
     if problems:
         message = f"Cost is incomplete. {' '.join(problems)}"
         consequence: Literal["blocks_ship"] | None = "blocks_ship" if differ else None

@@ -51,7 +51,9 @@ def guardrail_tests(snapshot: Snapshot, arms: list[str]) -> Health:
 def _gaps(guardrail: Guardrail, *, is_due: bool) -> Iterator[_Gap]:
     snapshot, metric, variant = guardrail.snapshot, guardrail.metric, guardrail.variant
     if metric not in snapshot.margins:
-        yield _Gap("off", f"a default guardrail needs events of {snapshot.control} that measure it")
+        yield _Gap(
+            "off", f"a default guardrail applies only once {snapshot.control} has sent events that measure it"
+        )
         return
     if reason := immature(snapshot, metric):
         yield _Gap("not yet possible", reason)
@@ -71,12 +73,13 @@ def _gaps(guardrail: Guardrail, *, is_due: bool) -> Iterator[_Gap]:
     if (compared & ~snapshot.tested()).any():
         state = "limited to gross harm" if guardrail.has_gross_tests else "suspended"
         yield _Gap(
-            f"{state} for {snapshot.units} under an hour old", "a faster variant is further along in them"
+            f"{state} for {snapshot.units} under an hour old",
+            "a faster variant would look worse in them only because it has done more so far",
         )
     if guardrail.is_in_progress:
         yield _Gap(
-            "limited to dearer calls and tasks",
-            f"{snapshot.control} has much work in progress, of which a faster variant has done more",
+            "limited to the cost of each call and task",
+            f"{snapshot.control} has much unfinished work, so a faster variant would seem to cost more",
         )
 
 

@@ -48,7 +48,11 @@ def quiet(snapshot: Snapshot) -> Health:
             seen = f"No usage has arrived in the last {duration(silence)}."
     if seen is None:
         return Health(check="telemetry_quiet", ok=True, message="Telemetry has not gone quiet.")
-    return Health(check="telemetry_quiet", ok=False, message=f"{seen} The kill switch is blind. {_ADVICE}")
+    return Health(
+        check="telemetry_quiet",
+        ok=False,
+        message=f"{seen} Without it, the kill switch cannot see harm. {_ADVICE}",
+    )
 
 
 def _last_heard(snapshot: Snapshot) -> float:
@@ -103,9 +107,7 @@ def lost_calls(snapshot: Snapshot, arms: list[str]) -> Health:
                     "Find out why they do not arrive."
                 )
                 return Health(check="lost_calls", ok=False, message=message, consequence="blocks_ship")
-    return Health(
-        check="lost_calls", ok=True, message="No arm lacks model calls that its tasks must have made."
-    )
+    return Health(check="lost_calls", ok=True, message="No arm seems to be losing model calls.")
 
 
 def clocks(snapshot: Snapshot, arms: list[str]) -> Health:
@@ -114,12 +116,13 @@ def clocks(snapshot: Snapshot, arms: list[str]) -> Health:
     early = totals.history(EARLY_CREDITS) * np.any([snapshot.arm(arm) for arm in arms], axis=0)
     share = early.sum() / (early.sum() + sum(snapshot.total(CREDITS, arm) for arm in arms) or 1)
     if share <= NEGLIGIBLE_SHARE:
-        return Health(check="clocks", ok=True, message="No slow clock keeps cost out of the results.")
+        return Health(check="clocks", ok=True, message="The clients' clocks are close enough.")
     alpha = SLOW_CLOCKS_ALPHA / len(snapshot.run.plan.treatments)
     is_biased = any(arms_differ(snapshot.marked(variant, early), alpha) for variant in arms[1:])
     message = (
         f"{percent(share)} of the cost arrived after its user's exposure, but is stamped over 15 minutes "
-        f"before it, so it is not counted. The arms {'differ' if is_biased else 'are so far alike'} in it. "
+        f"before it, so it is not counted. "
+        f"{'One arm loses more than the other' if is_biased else 'So far, the arms lose alike'}. "
         f"Check the clocks of the {counted(int(np.count_nonzero(early)), 'user')} who sent it, "
         "or have clients send their own exposures."
     )
@@ -138,8 +141,9 @@ def client_versions(snapshot: Snapshot, arms: list[str]) -> Health:
             if arms_differ(sample, ALPHA / VERSIONS_COMPARED / len(snapshot.run.plan.treatments)):
                 message = (
                     f"{snapshot.units.capitalize()} on {quote(versions[n])}: "
-                    f"{_both(snapshot, variant, sample)}. The result would mix the variant with the version. "
-                    "Target a version range, and raise `run`."
+                    f"{_both(snapshot, variant, sample)}. "
+                    "A change could then come from the version and not the variant. "
+                    "Limit `targeting` to a range of versions, and raise `run`."
                 )
                 return Health(check="client_versions", ok=False, message=message, consequence="blocks_ship")
     return Health(check="client_versions", ok=True, message="No client version is commoner in one arm.")
