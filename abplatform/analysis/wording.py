@@ -1,5 +1,6 @@
 """Numbers and names as sentences say them."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 
@@ -95,6 +96,22 @@ def duration(span: float) -> str:
 def dollars(credits: float) -> str:
     amount = abs(credits) / CREDITS_PER_DOLLAR
     return "-" * (credits <= -0.5) + (f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}")
+
+
+def price(credits: float | None) -> str:
+    """In dollars, with enough digits to tell two small amounts apart."""
+    if credits is None:
+        return "unknown"
+    size = abs(credits) / CREDITS_PER_DOLLAR
+    small = round(float(f"{size:.3g}"), 8)
+    digits = 0 if size >= 1000 else 2 - math.floor(math.log10(small)) if 0 < small < 1 else 2
+    return f"{'-' * (credits < 0)}${size:,.{digits}f}"
+
+
+def value_of(run: Run, metric: str, value: float) -> str:
+    """As the scorecard shows it."""
+    defined = run.metrics[metric]
+    return price(value) if defined.is_cost else figure(value, is_proportion=defined.is_proportion)
 
 
 def around_dollars(text: str) -> list[str]:

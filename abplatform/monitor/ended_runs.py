@@ -77,7 +77,7 @@ def _ending(run: Run, results: Results, now: int) -> tuple[history.Entry, str]:
     if len(lines) > 1:  # a receiver may cut a long message short
         lines.insert(0, "\n".join(text.partition("\n")[0] for text in lines))
     how = "It has reached its end." if run.cutoff() == run.ends_at else "It was ended."
-    return history.Entry(now, "finished", history.KILL_SWITCH, "\n\n".join([how, *lines])), "finished"
+    return history.Entry(now, "finished", history.KILL_SWITCH, f"{how} " + "\n\n".join(lines)), "finished"
 
 
 def _change(old: Record, new: Record) -> tuple[history.Entry, str]:

@@ -1,14 +1,12 @@
 """The scorecard's words and figures, the same in the terminal and on the page."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.results import AsPlanned, MetricInfo, Results, VariantResult
-from abplatform.analysis.wording import figure, interval, percent, signed_percent
+from abplatform.analysis.wording import figure, interval, percent, price, signed_percent
 from abplatform.config.experiment import Judge
-from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
 from abplatform.render import estimates
 from abplatform.units import Unit
@@ -175,16 +173,6 @@ def bar(row: ScoreRow, limit: float) -> Bar | None:
 
 def noun(results: Results) -> str:
     return Unit(results.unit).noun
-
-
-def price(credits: float | None) -> str:
-    """In dollars, with enough digits to tell two small amounts apart."""
-    if credits is None:
-        return "unknown"
-    size = abs(credits) / CREDITS_PER_DOLLAR
-    small = round(float(f"{size:.3g}"), 8)
-    digits = 0 if size >= 1000 else 2 - math.floor(math.log10(small)) if 0 < small < 1 else 2
-    return f"{'-' * (credits < 0)}${size:,.{digits}f}"
 
 
 def _wait(days: float) -> str:

@@ -12,10 +12,10 @@ from abplatform.analysis.results import (
     Split,
     VariantResult,
 )
-from abplatform.analysis.wording import counted, figure, interval, signed_percent
+from abplatform.analysis.wording import counted, figure, interval, price, signed_percent
 from abplatform.errors import InputError
 from abplatform.render import estimates
-from abplatform.render.scorecard import ScoreRow, noun, price, rows_of, score_row
+from abplatform.render.scorecard import ScoreRow, noun, rows_of, score_row
 
 _QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
 _COMPARED = ("Control", "Variant", "Change", "95% interval", "Reading")

@@ -6,9 +6,9 @@ import pytest
 from support import both, steady
 
 from abplatform.analysis.results import TrendPoint
+from abplatform.analysis.wording import price
 from abplatform.render.charts import interactive, of_results, svg, ticks
 from abplatform.render.charts.records import Band, Line, LineChart, Scale, Stroke, Waterfall
-from abplatform.render.scorecard import price
 
 DAYS = [date(2025, 9, 1) + timedelta(n) for n in range(8)]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.decide import duration
-from abplatform.analysis.decide.harm import is_repriced
+from abplatform.analysis.decide.harm import Breach, Harm, is_repriced
 from abplatform.analysis.decide.settling import possible_gain
 from abplatform.analysis.explain.why import local_metric_trap
 from abplatform.analysis.explained import NO_QUALITY, Check, Status, check, note
@@ -119,8 +119,17 @@ def guardrail_checks(comparison: Comparison, *, with_figures: bool = True) -> It
                 yield check("guardrail", "open", said + _at_worst(comparison, metric) * with_figures, metric)
 
 
+def is_on_the_scorecard(comparison: Comparison, harm: Harm) -> bool:
+    """Whether the scorecard's estimate shows the harm too, so that the reader needs no second figure."""
+    if not isinstance(found := harm.finding, Breach) or found.whose != "total":
+        return False
+    effect = comparison.estimate(found.metric).effect or 0
+    return comparison.snapshot.harm_sign(found.metric) * effect > found.margin
+
+
 def breach(comparison: Comparison, metric: str) -> str:
-    if harm := next((harm for harm in comparison.harms if harm.metric == metric), None):
+    harm = next((harm for harm in comparison.harms if harm.metric == metric), None)
+    if harm and not is_on_the_scorecard(comparison, harm):
         return harm.reason
     moved = change(in_sentence(comparison.run, metric), comparison.estimate(metric))
     return f"{moved}, beyond its {percent(comparison.snapshot.margins[metric])} margin"

@@ -14,11 +14,11 @@ from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import (
     counted,
     dollars,
-    figure,
     higher_or_lower,
     in_headline,
     in_sentence,
     percent,
+    value_of,
 )
 from abplatform.stats.harm import HarmTest, Whose
 from abplatform.stats.ratio import RatioTest
@@ -133,9 +133,7 @@ def _breach(snapshot: Snapshot, metric: str, variant: str, outcome: Outcome) -> 
     )
     beyond = f"worse by {'far ' * outcome.is_gross}more than its {percent(margin)} margin"
     if effect is None:  # as where one arm's value is 0
-        ours, theirs = (
-            figure(v, is_proportion=run.metrics[metric].is_proportion) for v in (value, control_value)
-        )
+        ours, theirs = (value_of(run, metric, each) for each in (value, control_value))
         moved = f"is {ours} overall{' at the latest prices' * repriced}, against control's {theirs}"
     else:
         whose = {

@@ -7,7 +7,7 @@ from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.decide import checklist
 from abplatform.analysis.explained import Check, Outline, check, note
 from abplatform.analysis.results import Health
-from abplatform.analysis.wording import AFTER_A_STOP, figure, sentence, signed_percent
+from abplatform.analysis.wording import AFTER_A_STOP, sentence, signed_percent, value_of
 from abplatform.config.run import Stop
 
 
@@ -45,8 +45,8 @@ def other_figures(comparison: Comparison, evidence: Mapping[str, Any]) -> Iterat
     metric = evidence.get("metric")
     if metric not in comparison.snapshot.margins:
         return
-    is_proportion, overall = comparison.run.metrics[metric].is_proportion, comparison.estimate(metric).effect
-    ours, theirs = (figure(evidence[key], is_proportion=is_proportion) for key in ("value", "control_value"))
+    overall = comparison.estimate(metric).effect
+    ours, theirs = (value_of(comparison.run, metric, evidence[key]) for key in ("value", "control_value"))
     prices = " at the latest prices" * evidence.get("is_repriced", False)
     values = f"{ours} overall{prices}, against control's {theirs}"
     fired = evidence.get("effect")

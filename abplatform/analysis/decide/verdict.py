@@ -136,7 +136,7 @@ def _with_harm(comparison: Comparison, checks: list[Check]) -> Outline | None:
     if not any(harm.lower() in each.text.lower() for each in checks):
         checks = [check("guardrail", "failed", harm), *checks]
     checks = sorted(checks, key=lambda each: each.status != "failed")
-    if comparison.harms:
+    if comparison.harms and not checklist.is_on_the_scorecard(comparison, comparison.harms[0]):
         checks[1:1] = other_figures(comparison, comparison.harms[0].evidence)
     return Outline("do_not_ship", f"{lead}: {headline}", checks, next_step, opening=f"{lead}: {harm}")
 
@@ -144,10 +144,10 @@ def _with_harm(comparison: Comparison, checks: list[Check]) -> Outline | None:
 def _shown_harm(comparison: Comparison) -> tuple[str, str] | None:
     """For the headline, and in full."""
     run = comparison.run
-    if comparison.harms:
-        return comparison.harms[0].finding.headline, comparison.harms[0].reason
-    for metric in comparison.snapshot.margins:
-        if comparison.guardrail(metric) == "breached":
+    if (harms := comparison.harms) and not checklist.is_on_the_scorecard(comparison, harms[0]):
+        return harms[0].finding.headline, harms[0].reason
+    for metric in (*(harm.metric for harm in harms[:1]), *comparison.snapshot.margins):
+        if metric and comparison.guardrail(metric) == "breached":
             return comparison.gist(metric), checklist.breach(comparison, metric)
     judges: tuple[Judge, ...] = ("bill", run.plan.judge) if run.plan.goal == "improve" else ()
     for judge in judges:
@@ -211,7 +211,8 @@ def _without_harm(
         opening = f"{lead}: it is too early to tell, as an estimate {too_few}"
 
     if problems:
-        headline = f"Fix the data first: {checklist.health_problem(problems[0])}"
+        urge = lead if comparison.is_over else "Fix the data first"
+        headline = f"{urge}: {checklist.health_problem(problems[0])}"
     elif is_suspect:
         headline = (
             f"{lead}: {'the variant costs nothing' if zero_cost else gist}, but that may not be a real result"

@@ -97,4 +97,5 @@ def test_a_month_is_at_the_latest_prices(lab):
     monthly = 60 * 4.25 * DAYS  # $4.25 a user-day on control's model, and now 40% more on the other
     assert (new.worth.monthly_bill, new.worth.dollars_per_month) == pytest.approx((monthly, 0.4 * monthly))
     assert (new.verdict, round(new.worth.dollars_per_month, -2)) == ("do_not_ship", 3100)
-    assert "595.00 overall at the latest prices, against control's 425.00" in new.summary
+    assert new.headline == "Do not ship: cost per user-day is 40% higher"
+    assert "40% of a bill" in new.money and "compared at the latest prices" in new.summary

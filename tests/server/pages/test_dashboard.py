@@ -42,7 +42,7 @@ def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
     assert "Its users get the control now" in browser.locator("#stop").inner_text()
     browser.keyboard.type("Edits fail in long files")
     browser.keyboard.press("Enter")
-    browser.locator(".summary", has_text="Stopped by hand (Edits fail in long files)").wait_for()
+    browser.locator(".summary", has_text="Stopped by hand: Edits fail in long files").wait_for()
     assert browser.get_by_role("button", name="Stop new").count() == 0
     browser.get_by_role("link", name="History", exact=True).click()
     assert browser.locator("tbody tr").first.locator("td").all_inner_texts()[1::2] == [
