@@ -83,10 +83,11 @@ def new_file(
     """`power` is None where no usage is stored."""
     with database.read() as connection:
         zone = settings.timezone or shared_settings.time_zone(connection)
-        simulated, metrics = shared_settings.is_simulated(connection), known_metrics(connection)
+        simulated = shared_settings.is_simulated(connection)
     if not (advice := power and power.recommendation):
         name = wish.metric or Unit.DAY.cost_metric
-        advice = default_advice(Unit.DAY if metrics[name].fits(Unit.DAY) else Unit.USER, name, wish.effect)
+        unit = Unit.DAY if known_metrics(database)[name].fits(Unit.DAY) else Unit.USER
+        advice = default_advice(unit, name, wish.effect)
     start = clock.to_datetime(now, zone).date() + timedelta(days=1)
     end = start + timedelta(days=advice.days)
     return NewFile(settings.experiments / f"{key}.yaml", wish, start, end, advice, simulated)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from abplatform import clock
 from abplatform.analysis.planning.aa_splits import LOG_CHANGES, WANTED_POWER
@@ -72,12 +71,13 @@ class NoHistoryError(InputError):
     pass
 
 
-def known_metrics(connection: Connection) -> dict[str, Metric]:
-    return {**builtin_metrics(), **_own_metrics(connection)}
+def known_metrics(database: Database) -> dict[str, Metric]:
+    return {**builtin_metrics(), **_own_metrics(database)}
 
 
-def _own_metrics(connection: Connection) -> dict[str, Metric]:
-    return METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
+def _own_metrics(database: Database) -> dict[str, Metric]:
+    with database.read() as connection:
+        return METRICS.validate_json(shared_settings.read(connection, "metrics", "{}"))
 
 
 class Planner:
@@ -93,8 +93,8 @@ class Planner:
         effort: Effort = THOROUGH,
     ) -> None:
         """`scale` asks about a team that many times as large."""
+        own, self._known = _own_metrics(database), known_metrics(database)
         with database.read() as connection:
-            own, self._known = _own_metrics(connection), known_metrics(connection)
             self.simulated = shared_settings.is_simulated(connection)
         if metric is not None and metric not in self._known:
             raise InputError(unknown("metric", metric, self._known))

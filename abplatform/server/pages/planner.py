@@ -45,8 +45,7 @@ def planner_page(request: Request, services: Served, asked: Annotated[Asked, Que
             plan = _plan(services, asked, variants)
     except InputError as error:
         problem = str(error)
-    with services.database.read() as connection:
-        metrics = {name: metric.label or name for name, metric in known_metrics(connection).items()}
+    metrics = {name: metric.label or name for name, metric in known_metrics(services.database).items()}
     shown = {"asked": asked, "variants": variants, "metrics": metrics, "problem": problem, "planner": planner}
     return page(request, "planner.html", 400 if problem else 200, **shown, **plan)
 
