@@ -3,11 +3,12 @@
 from functools import partial
 
 import pytest
-from support import call, exposure, instant
+from support import call, experiment_text, exposure, instant
 
 from abplatform.analysis.shipped.savings import Shipping, shipped_savings
+from abplatform.config.decision import Standing
 from abplatform.render import shipped
-from abplatform.store.runs.definitions import load_runs
+from abplatform.store.runs.apply import apply
 
 BILL = 120 * 10 * 365.25 / 12
 HOLDOUT = {"holdout": "true", "variants": "{control: {weight: 25}, new: {weight: 75}}"}
@@ -25,11 +26,13 @@ class Team:
     """Arms are split by the bits of a user's number, so any two experiments are exactly balanced."""
 
     def __init__(self, lab):
-        self.lab, self.plans = lab, {}
+        self.lab, self.plans, self.verdict = lab, {}, "ship"
 
     def edit(self, key, day, **keys):
         self.plans[key] = self.plans.get(key, {"start": date(day), "conclusion": "We want it."}) | keys
-        self.lab.define(key, instant(24 * day), **self.plans[key])
+        self.lab.write(f"{key}.yaml", experiment_text(**self.plans[key]))
+        options = {"actor": "test", "now": instant(24 * day), "judge": lambda *_: Standing(self.verdict, "")}
+        assert apply(self.lab.database, self.lab.folder, **options).errors == []
 
     def start(self, key, day, is_new, users=range(120), **keys):
         self.edit(key, day, **keys)
@@ -52,8 +55,7 @@ class Team:
         self.edit(key, day + 2, ship="new")
 
     def savings(self, day=20):
-        with self.lab.database.read() as connection:
-            shipping = Shipping.read(connection, load_runs(connection), instant(24 * day))
+        shipping = Shipping.read(self.lab.database, instant(24 * day))
         results = {run: self.lab.results(*run, now=shipping.now) for run in shipping.needed}
         return shipped_savings(shipping, results)
 
@@ -149,6 +151,7 @@ def test_a_change_that_a_later_run_keeps_is_counted_once(team, later):
 
 
 def test_a_dearer_change_that_ships_against_the_verdict_counts_as_a_cost(team):
+    team.verdict = "do_not_ship"
     team.ships(factor=1.5)
     assert is_about((savings := team.savings()).per_month, -0.5 * BILL)
     assert savings.changes[0].against_verdict
@@ -161,10 +164,18 @@ def test_what_is_unknown_is_never_zero(team):
     team.ships("narrowed")
     team.edit("narrowed", 3, targeting="{surface: cli}")
     assert team.savings().per_month is None
-    team.ships("a", 3)
+    team.ships("a", 3, bit=2)
     assert [*shipped.warnings(team.savings())] == [
         "This leaves out 2 shipped changes whose effect on cost is unknown."
     ]
+
+
+def test_an_estimate_with_no_range_is_left_out(team):
+    team.start("a", 0, lambda n: half(n, 1), users=range(24))
+    team.spend((0, 1), lambda n: 200 if n == 0 else 1, users=range(24))
+    team.edit("a", 2, ship="new")
+    assert (savings := team.savings()).per_month is None
+    assert savings.changes[0].unknown_because == "Its experiment had too little data for a range."
 
 
 def test_a_holdout_replaces_the_estimates_that_it_covers(team):

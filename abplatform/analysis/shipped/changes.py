@@ -35,7 +35,12 @@ class Change:
             each.retargeted or each.run.plan.targeting != self.run.plan.targeting for each in self.shipments
         ):
             return "Its targeting has changed, so the experiment measured other users."
-        return None if arm.worth and arm.worth.monthly_bill else "Its experiment gave no figure in dollars."
+        if not (arm.worth and arm.worth.monthly_bill):
+            return "Its experiment gave no figure in dollars."
+        # A figure with no range could be anything, but leaving out a proven cost would flatter the total.
+        if arm.worth.low is None or (arm.worth.high is None and arm.worth.low <= 0):
+            return "Its experiment had too little data for a range."
+        return None
 
     @cached_property
     def worth(self) -> Worth | None:
@@ -47,6 +52,12 @@ class Change:
         end = self.run.cutoff(self.variant) or 0
         last = clock.to_instant(self.results.last_event) if self.results.last_event else end
         return max(self.run.starts_at or 0, self.run.ramped_at or 0), min(end, last)
+
+    @cached_property
+    def enrolled(self) -> float:
+        """The share of the targeted users who had it during its experiment."""
+        plan = self.run.plan
+        return self.run.rollout * plan.shares[self.variant] * (plan.layer.width if plan.layer else 1)
 
     def at(self, instant: float) -> Shipment | None:
         return next((each for each in self.shipments if each.since <= instant < (each.until or np.inf)), None)
@@ -133,8 +144,8 @@ class Compounded:
 
 def _presence(change: Change, during: Change) -> float:
     """The share of the usage in another's experiment that had this change."""
-    run, layer, other_layer = change.run, change.run.plan.layer, during.run.plan.layer
-    enrolled = run.rollout * run.plan.shares[change.variant] * (layer.width if layer else 1)
-    if run.key == during.run.key or (layer and other_layer and layer.name == other_layer.name):
-        enrolled = 0
-    return min(change.share_shipped(during.tested) + enrolled * share_within(during.tested, change.tested), 1)
+    layer, other_layer = change.run.plan.layer, during.run.plan.layer
+    share = change.share_shipped(during.tested)
+    if change.run.key != during.run.key and not (layer and other_layer and layer.name == other_layer.name):
+        share += change.enrolled * share_within(during.tested, change.tested)
+    return min(share, 1)

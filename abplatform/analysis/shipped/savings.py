@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection
 
 from abplatform import clock
 from abplatform.analysis.explain.worth import DAYS_PER_MONTH
@@ -27,6 +26,8 @@ from abplatform.analysis.shipped.records import HoldoutSaving, Saved, ShippedCha
 from abplatform.config.run import Run
 from abplatform.stats.sequential import Floats
 from abplatform.store.db import shared_settings
+from abplatform.store.db.database import Database
+from abplatform.store.runs.definitions import load_runs
 from abplatform.store.runs.shipments import Shipment, shipments
 from abplatform.store.totals.versions import span_of_days
 
@@ -47,12 +48,12 @@ class Shipping:
     now: int
 
     @classmethod
-    def read(cls, connection: Connection, runs: Mapping[str, Sequence[Run]], now: int) -> "Shipping":
-        holdouts = [
-            run for each in runs.values() for run in each if run.plan.holdout and (run.starts_at or now) < now
-        ]
-        end, zone = min(span_of_days(connection)[1], now), shared_settings.time_zone(connection)
-        return cls(runs, shipments(connection, runs), holdouts, end, zone, now)
+    def read(cls, database: Database, now: int) -> "Shipping":
+        with database.read() as connection:
+            runs, zone = load_runs(connection), shared_settings.time_zone(connection)
+            shipped, end = shipments(connection, runs), min(span_of_days(connection)[1], now)
+        started = (run for each in runs.values() for run in each if (run.starts_at or now) < now)
+        return cls(runs, shipped, [run for run in started if run.plan.holdout], end, zone, now)
 
     @property
     def needed(self) -> dict[tuple[str, int], Run]:

@@ -20,7 +20,7 @@ from abplatform.server.processes.questions import AnalysisOf, Spend
 from abplatform.server.services import Served
 from abplatform.server.state.list_reader import RunKey
 from abplatform.store.db import shared_settings
-from abplatform.store.runs.definitions import has_exposures, load_runs
+from abplatform.store.runs.definitions import has_exposures
 
 router = APIRouter()
 
@@ -36,8 +36,8 @@ def experiment_list(
 ) -> Response:
     now, size = clock.now(), overview.PAGE_SIZE
     with services.database.read() as connection:
-        runs, file_errors = load_runs(connection), shared_settings.file_errors(connection)
-        shipping = Shipping.read(connection, runs, now)
+        file_errors = shared_settings.file_errors(connection)
+    runs = (shipping := Shipping.read(services.database, now)).runs
     latest = [each[-1] for each in runs.values()]
     running = {(run.key, run.number): run for run in latest if run.is_enrolling(now)}
     wanted = running | shipping.needed | {(run.key, run.number): run for run in latest}
@@ -97,8 +97,7 @@ def _first_steps(
 
 @router.get("/savings.json")
 def savings_download(services: Served) -> Response:
-    with services.database.read() as connection:
-        shipping = Shipping.read(connection, load_runs(connection), clock.now())
+    shipping = Shipping.read(services.database, clock.now())
     results = {
         (key, run): services.results.current(AnalysisOf(key=key, run=run)) for key, run in shipping.needed
     }
