@@ -100,8 +100,9 @@ def dollars(amount: float) -> str:
     return f"${abs(amount):,.0f}" if abs(amount) >= 9.995 or not amount else f"${abs(amount):.2f}"
 
 
-def saves_or_costs(saved: float) -> str:
-    return f"Costs {dollars(saved)} more" if saved < 0 else f"Saves {dollars(saved)}"
+def saves_or_costs(saved: float, low: float | None, high: float | None) -> str:
+    saves, costs = ("May save", "May cost") if tone_of_saving(low, high) == "plain" else ("Saves", "Costs")
+    return f"{costs} {dollars(saved)} more" if saved < 0 else f"{saves} {dollars(saved)}"
 
 
 def saving_range(low: float | None, high: float | None) -> str:
@@ -109,7 +110,7 @@ def saving_range(low: float | None, high: float | None) -> str:
     if low is None or high is None:
         return "too little data for a range"
     if low < 0 < high:
-        return f"from {dollars(high)} saved to {dollars(low)} more"
+        return f"from {dollars(high)} saved to {dollars(low)} more spent"
     least, most = sorted((abs(low), abs(high)))
     return f"between {dollars(least)} and {dollars(most)}"
 

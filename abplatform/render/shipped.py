@@ -9,9 +9,9 @@ from abplatform.analysis.wording import counted as count
 from abplatform.render.overview import dollars, saving_range, tone_of_saving
 
 _BASES: dict[Basis, str] = {
-    "holdout": "From the holdout",
-    "experiments": "Estimated from the experiments",
-    "both": "Partly from the holdout, and partly estimated from the experiments",
+    "holdout": "The holdout measured this.",
+    "experiments": "This is the experiments' estimate, at the level of usage that they saw.",
+    "both": "The holdout measured part of this, and the rest is the experiments' estimate.",
 }
 
 
@@ -49,8 +49,9 @@ def _amount(saved: Saved) -> str:
 
 
 def _figure(label: str, total: Total) -> Figure:
-    note = f"{_BASES[total.basis]}: {saving_range(total.low, total.high)}."
-    return Figure(label, _amount(total), note, tone_of_saving(total.low, total.high))
+    span, tone = saving_range(total.low, total.high), tone_of_saving(total.low, total.high)
+    doubt = ", so it may be chance" * (tone == "plain" and total.low is not None)
+    return Figure(label, _amount(total), f"{span[0].upper()}{span[1:]}{doubt}. {_BASES[total.basis]}", tone)
 
 
 def warnings(savings: ShippedSavings) -> Iterator[str]:
@@ -58,6 +59,9 @@ def warnings(savings: ShippedSavings) -> Iterator[str]:
     unknown = [each for each in savings.changes if not (each.counted_by or each.pulled_back_at)]
     if unknown and savings.per_month:
         yield f"This leaves out {count(len(unknown), 'shipped change')} whose effect on cost is unknown."
+    for holdout in savings.holdouts:
+        if holdout.is_carried_forward:
+            yield f"The holdout {holdout.experiment} is over, and later days are assumed to save at its rate."
     for key, reason in savings.unused_holdouts.items():
         yield f"The holdout {key} {reason}, so it is not used."
     for holdout in savings.holdouts:
@@ -71,7 +75,7 @@ def method(savings: ShippedSavings) -> Iterator[str]:
         yield (
             f"The holdout {each.experiment} measured {days} of usage from {day(each.since)}, and found "
             f"{_amount(total)} in total ({saving_range(total.low, total.high)})."
-        ) + " It is over, and later days are assumed to save at its rate." * each.is_carried_forward
+        )
     if savings.holdouts:
         yield (
             "A holdout measures all changes together, including experiments that began after it, so their "

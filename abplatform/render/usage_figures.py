@@ -27,11 +27,11 @@ def cost_per(ratio: str, days: Sequence[Usage], *, simulated: bool) -> str | Non
         "marker": {"color": LINE, "line": {"color": LINE, "width": int(span > 100)}},
         "hovertemplate": "%{x|%b %-d, %Y}: %{y:$,.2f}<extra></extra>",
     }
-    dates = day_axis(span) | {"type": "date", "tick0": first.isoformat(), "automargin": True}
+    dates = day_axis(span) | {"type": "date", "tick0": first.isoformat(), "ticklabelstandoff": 8}
     dates["tickformat"] = "%b %-d" if first.year == last.year else "%b %-d<br>%Y"
     layout = usual_layout("simulated data" * simulated) | {
         "height": 240,
-        "margin": {"l": 8, "r": 20, "t": 22, "b": 30},
+        "margin": {"l": 8, "r": 20, "t": 22, "b": 48},
         "xaxis": dates,
         "yaxis": {"tickformat": "$,.2f", "gridcolor": GRID, "nticks": 6, "automargin": True},
     }
