@@ -62,7 +62,7 @@ def two_hundred(stage: Stage) -> Iterator[Row]:
             stage.serving(warm=False) as server,
             httpx.Client(base_url=server.url, timeout=900, trust_env=False) as http,
         ):
-            http.headers["Authorization"] = f"Bearer {server.key}"
+            http.headers.update({"Authorization": f"Bearer {server.key}", "Connection": "close"})
 
             def load(path: str = "/") -> str:
                 return http.get(path).raise_for_status().text
