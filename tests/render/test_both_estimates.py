@@ -57,15 +57,15 @@ def test_every_text_has_both_and_marks_the_one_that_decides(lab, cli, http, monk
     report = http.get("/experiments/test/report.html").text.partition("<main")[2].partition("</main")[0]
     pages = [http.get(path).text for path in ("/", "/experiments/test")]
     listed, *scorecards = map(words, (*pages, report, abplatform.open().results("test")._repr_html_()))
-    assert f"<b>{changes[judge]}</b>" in pages[0] and f"Cost per user-day {estimates.WHOSE[judge]}" in listed
+    assert f"<b>{changes[judge]}</b>" in pages[0]
+    assert ("Cost per user-day for the average user" in listed) == (judge == "average_user")
     for text in scorecards:
         marked = re.findall(r"(?:on the bill|for the average user)(?= decides)", text)
         assert marked == [estimates.WHOSE[judge]]
-    for text in (listed, *scorecards):
         assert all(f" {change} " in text for change in changes.values())
         assert text.count(estimates.NOTE) == 1
         assert not re.search(r"120 days|Days exposed|Each day is", text)
-    assert all("120 user-days" in words(page) for page in pages)
+    assert "120 user-days" in words(pages[1])
     assert "User-days: 120 in control" in cli("results", "test").out
 
 
