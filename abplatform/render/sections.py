@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abplatform.analysis.explain.segments import BREAKDOWNS, folded
-from abplatform.analysis.metric_result import MetricResult
+from abplatform.analysis.metric_result import AverageUser, MetricResult
 from abplatform.analysis.results import (
     CostPart,
     MetricInfo,
     Results,
     Split,
+    TrendPoint,
     VariantResult,
 )
 from abplatform.analysis.wording import counted, figure, interval, price, signed_percent
@@ -121,13 +122,8 @@ def _by_days_since_exposure(results: Results, variant: VariantResult) -> Section
     for point in variant.by_days_since_exposure:
         if point.effect is not None:
             changes = [
-                cell
-                for each in filter(None, (point, point.average_user))
-                for cell in (
-                    ("", "")
-                    if each.effect is None
-                    else (signed_percent(each.effect), interval(each.low, each.high))
-                )
+                *_change_cells(point),
+                *(_change_cells(point.average_user) if point.average_user else ()),
             ]
             rows.append((str(point.days_since_exposure), f"{point.units:,}", *changes))
     is_cost = variant.metrics[results.primary].average_user is not None
@@ -138,6 +134,12 @@ def _by_days_since_exposure(results: Results, variant: VariantResult) -> Section
         *(cell for name in names for cell in (name, "95% interval")),
     )
     return Section("By days since exposure", label, header, rows)
+
+
+def _change_cells(found: TrendPoint | AverageUser) -> tuple[str, str]:
+    return (
+        ("", "") if found.effect is None else (signed_percent(found.effect), interval(found.low, found.high))
+    )
 
 
 def _cells(row: ScoreRow) -> tuple[str, ...]:

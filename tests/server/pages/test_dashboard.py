@@ -32,7 +32,7 @@ def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
     assert browser.locator(".experiment > a").all_inner_texts() == ["test"]
 
     browser.get_by_role("link", name="test", exact=True).click()
-    assert browser.locator(".summary").inner_text() == "Ship: cost is 18% lower"
+    assert browser.locator(".summary").inner_text() == "Ship: cost per user-day is 18% lower"
     assert "$9,740 a month" in browser.locator(".worth").inner_text()
     next_step = browser.locator(".next-step").bounding_box()
     assert next_step["y"] + next_step["height"] < 720
