@@ -1,18 +1,9 @@
 import re
 import sqlite3
 
-import pytest
-from fastapi.testclient import TestClient
 from support import Server, on_both_databases
 
 from abplatform import clock
-from abplatform.server.app import create_app
-from abplatform.server.services import Services
-
-
-@pytest.fixture
-def http(lab):
-    return TestClient(create_app(Services(lab.database)), follow_redirects=False)
 
 
 def token_of(link):
