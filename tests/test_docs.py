@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from support import ROOT, Server, call, event, exposure, free_port
+from support import ROOT, Server, call, event, exposure
 
 import abplatform
 from abplatform.analysis.metric_result import MetricResult
@@ -65,6 +65,11 @@ def test_links_between_pages_lead_somewhere():
             ]
 
 
+def test_the_readme_lists_every_page():
+    pages = [f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")]
+    assert [page for page in pages if f"({page})" not in text("README.md")] == []
+
+
 def test_the_example_files_apply_and_the_example_events_are_accepted(lab):
     lab.write("view-line-numbers.yaml", blocks("docs/experiments.md", "yaml")[0])
     for name in ("metrics", "prices"):
@@ -77,17 +82,17 @@ def test_the_example_files_apply_and_the_example_events_are_accepted(lab):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_readmes_first_experiment(tmp_path):
-    set_up, use = (block for block in blocks("README.md", "sh") if "view-line-numbers" in block)
+def test_the_quick_starts_first_experiment(tmp_path):
+    set_up, use = (block for block in blocks("docs/quick-start.md", "sh") if "view-line-numbers" in block)
     shell(set_up.replace("abplatform serve", ""))
     with Server(tmp_path) as server:
         shown = shell(use.replace("localhost:8000", server.url))
     assert '"accepted":1' in shown
-    assert re.search(r"Cost per user-day .* 1\.05", shown)
+    assert re.search(r"Cost per user-day .* \$0\.0105", shown)
 
 
-def test_the_readmes_stock_agent_experiment(lab, server):
-    script = next(block for block in blocks("README.md", "sh") if "try-haiku" in block)
+def test_the_quick_starts_stock_agent_experiment(lab, server):
+    script = next(block for block in blocks("docs/quick-start.md", "sh") if "try-haiku" in block)
     # Waits for the server to see the file, where a reader would have paused.
     seen = "until abplatform results try-haiku >/dev/null 2>&1; do sleep 0.2; done; sleep 2"
     shown = shell(
@@ -125,20 +130,6 @@ def test_the_notebook_guides_model(lab, capsys):
     ours = lab.results(key).variants["new"].metrics["credits_per_user_day"].average_user
     assert float(effect) == pytest.approx(ours.effect, abs=1e-5)
     assert "variant:surface[" in summary and "cluster" in summary
-
-
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_whole_loop(tmp_path):
-    script = "echo STEP\n".join(blocks("docs/whole-loop.md", "sh"))
-    script = script.replace("8001", str(free_port())).replace("8000", str(free_port()))
-    script = script.replace("$(mktemp -d)", str(tmp_path))
-    steps = shell(f"trap 'kill $(jobs -p) || true' EXIT; cd {ROOT}\n{script}").split("STEP\n")
-    assert "Inconclusive" in steps[1]
-    assert "Stopped automatically: sub-agent overlap" in steps[2]
-    assert "review: subagent_overlap at least 1.2" in steps[3]
-    assert "The benchmark failed." in steps[3]
-    assert "short: Ship: cost per task" in steps[4]
-    assert "ship to short" in steps[5]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -7,6 +7,7 @@ import csv
 import shutil
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import cache
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from abplatform import clock
 from abplatform.config.run import Run
 from abplatform.config.settings import DATABASE_FILE
 from abplatform.errors import InputError
+from abplatform.events import acted_signal
 from abplatform.simulation.agent import LARGE_MODEL, PRICES_PER_MILLION, SentEvent
 from abplatform.simulation.conversation import conversation_events
 from abplatform.simulation.team import Session, Team
@@ -34,6 +36,7 @@ BATCH_EVENTS = 5000
 EXPORT = "simulated-export.csv"
 PILOT_USERS, PILOT_HISTORY_DAYS, PILOT_DAYS, PILOT_SAVING = 2000, 14, 14, 0.2
 DOLLARS_PER_SIZE, SUCCESS_RATE = 1.0, 0.85
+_NOT_EXAMPLES = shutil.ignore_patterns("__init__.py", "__pycache__")
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "result_tokens")
 
 
@@ -50,9 +53,11 @@ def create_folder(folder: Path, *, now: int) -> None:
     shutil.copytree(
         str(files("abplatform.examples")),
         examples,
-        ignore=shutil.ignore_patterns("__init__.py", "__pycache__"),
+        ignore=_NOT_EXAMPLES,
     )
-    shutil.copytree(str(files("abplatform.dashboards") / "notebooks"), examples / "notebooks")
+    shutil.copytree(
+        str(files("abplatform.dashboards") / "notebooks"), examples / "notebooks", ignore=_NOT_EXAMPLES
+    )
     experiments.mkdir()
     rates = ", ".join(f"{kind}: {dollars}" for kind, dollars in PRICES_PER_MILLION[LARGE_MODEL].items())
     prices = (examples / "harness/prices.yaml").read_text(encoding="utf-8") + f"{LARGE_MODEL}: {{{rates}}}\n"
@@ -66,13 +71,13 @@ def create_folder(folder: Path, *, now: int) -> None:
 
 def _write_export(path: Path) -> None:
     """A row for each session, before and during a pilot that another tool randomised by user."""
-    team = Team(PILOT_USERS, seed=0)
+    team, group_of = Team(PILOT_USERS, seed=0), cache(lambda user: Random(user).choice(("control", "lean")))
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["time", "user", "session", "surface", "cost_usd", "solved", "group"])
         for day in range(PILOT_HISTORY_DAYS + PILOT_DAYS):
             for session in _sessions(team, day):
-                group = Random(session.user).choice(("control", "lean")) if day >= PILOT_HISTORY_DAYS else ""
+                group = group_of(session.user) if day >= PILOT_HISTORY_DAYS else ""
                 dollars = DOLLARS_PER_SIZE * session.size * (1 - PILOT_SAVING * (group == "lean"))
                 time = clock.to_datetime(session.starts_at).isoformat(timespec="seconds")
                 solved = Random(session.seed).random() < SUCCESS_RATE
@@ -109,10 +114,26 @@ def _sessions(team: Team, day: int) -> list[Session]:
 
 def _events(sessions: list[Session], runs: dict[str, Run], saving: float) -> Iterator[SentEvent]:
     for session, variants, exposures in served(sessions, list(runs.values())):
-        factor = (1 - saving) ** sum(variant != runs[key].plan.control for key, variant in variants.items())
+        changed = [key for key, variant in variants.items() if variant != runs[key].plan.control]
+        factor = (1 - saving) ** len(changed)
         yield from exposures
+        yield from (_acted(session, key) for key in changed)
         for event in conversation_events(session, {}):
             if event["type"] == "task":
                 del event["ok"]  # no stock agent reports it
             tokens = {name: int(event[name] * factor) for name in _TOKENS if name in event}
             yield event | tokens | {"client": "claude-code"}
+
+
+def _acted(session: Session, experiment: str) -> SentEvent:
+    """What a launcher sends once it has applied a profile."""
+    return {
+        "id": f"{session.id}-{experiment}",
+        "type": "signal",
+        "time": clock.to_datetime(session.starts_at).isoformat(),
+        "user": session.user,
+        "session": session.id,
+        "surface": session.surface,
+        "name": acted_signal(experiment),
+        "value": 1,
+    }
