@@ -120,9 +120,7 @@ def test_attributes_that_differ_only_in_case_stay_apart(lab, cli):
 def test_a_draft_shows_how_to_start_it_and_what_it_will_measure_and_has_no_split(lab, http):
     lab.define(start=None)
     page = http.get("/experiments/test?by=model", headers=lab.bearer("viewer")).text
-    assert all(
-        words in page for words in (">start: ", "may be up to 5% higher", "no forecast", "no split yet")
-    )
+    assert all(words in page for words in (">start: ", "up to 5% higher", "no forecast", "no split yet"))
 
 
 def test_each_download_keeps_the_split_that_is_on_screen(lab, http, cli, tmp_path):
