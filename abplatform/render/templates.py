@@ -15,7 +15,8 @@ from abplatform.render.charts import interactive, of_results, svg
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(
-    r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days)`"
+    r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days"
+    r"|targeting|unit: user)`"
 )
 
 

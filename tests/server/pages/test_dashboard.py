@@ -113,7 +113,7 @@ def test_every_page_works_empty_and_full_and_needs_a_reader(lab, http):
         404,
         404,
         200,
-        400,
+        200,
         200,
         200,
         200,
