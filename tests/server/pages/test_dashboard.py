@@ -46,7 +46,7 @@ def test_from_the_first_event_to_a_stop_in_the_history(lab, server, browser):
     assert browser.get_by_role("button", name="Stop new").count() == 0
     browser.get_by_role("link", name="History", exact=True).click()
     assert browser.locator("tbody tr").first.locator("td").all_inner_texts()[1::2] == [
-        "stopped",
+        "Stopped",
         "new: Edits fail in long files",
     ]
 
