@@ -1,19 +1,18 @@
 """What each token of a call was billed."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from abplatform import clock
-from abplatform.columns import Floats, Ints, Mask, examples, grouped
+from abplatform.columns import Floats, Ints, Mask, grouped
 from abplatform.events import TOKEN_FIELDS, Event
-from abplatform.ledger.table import EventTable
-from abplatform.telemetry.pricing import PriceBook, Steps
+from abplatform.ledger.table import NUMBER_FIELDS, TEXT_FIELDS, EventTable
+from abplatform.telemetry.pricing import PriceBook
+from abplatform.telemetry.pricing.many_calls import KIND_FIELDS, list_rates
 from abplatform.telemetry.pricing.rates import Rates, charges, in_credits
 
-_TEXTS = ("model", "provider", "service_tier", "other_usage")
-_NUMBERS = ("grain", "ok", "web_searches")
+_TEXTS = tuple(name for name in KIND_FIELDS if name in TEXT_FIELDS)
+_NUMBERS = tuple(name for name in KIND_FIELDS if name in NUMBER_FIELDS)
 
 
 class CallRates(NamedTuple):
@@ -37,7 +36,7 @@ class Bills(NamedTuple):
 def bills(events: EventTable, rows: Ints, book: PriceBook) -> Bills:
     """Credits that were reported or stored are shared among the tokens as their list price would be."""
     tokens = [np.nan_to_num(events.number(name)[rows]) for name in TOKEN_FIELDS]
-    listed = list_rates(events, rows, book)
+    listed = _list_rates(events, rows, book)
     whole, _, _, writing, _ = charges(listed, *tokens)
     stored = events.numbers.get("priced_credits")
     reported = events.number("credits")[rows]
@@ -50,30 +49,18 @@ def bills(events: EventTable, rows: Ints, book: PriceBook) -> Bills:
     return Bills(credits, rates, is_split)
 
 
-def list_rates(events: EventTable, rows: Ints, book: PriceBook) -> Rates:
-    """Arrays, with NaN for no price. The book is asked once for all calls that must have the same rates."""
-    time, size = events.number("time")[rows], events.number("input_tokens")[rows]
-    kind = grouped(
-        *(events.text(name).codes[rows] for name in _TEXTS),
-        *(np.nan_to_num(events.number(name)[rows] + 1).astype(np.int64) for name in _NUMBERS),
+def _list_rates(events: EventTable, rows: Ints, book: PriceBook) -> Rates:
+    return list_rates(
+        book,
+        lambda places: _calls(events, rows[places]),
+        kind=grouped(
+            *(events.text(name).codes[rows] for name in _TEXTS),
+            *(np.nan_to_num(events.number(name)[rows] + 1).astype(np.int64) for name in _NUMBERS),
+        ),
+        time=events.number("time")[rows].astype(np.int64),
+        input_tokens=events.number("input_tokens")[rows],
+        has_output=events.number("output_tokens")[rows] > 0,
     )
-    steps_of = cache(book.steps)
-    steps = [
-        steps_of(e.model, e.provider, with_tiers=bool(e.service_tier)) if e.model else Steps([], [], False)
-        for e in _calls(events, rows[examples(kind)])
-    ]
-    quarter_hour = (time // clock.QUARTER_HOUR).astype(np.int64)
-    alike = grouped(
-        kind,
-        np.searchsorted(sorted({each for step in steps for each in step.times}), time, "right"),
-        np.searchsorted(sorted({each for step in steps for each in step.input_tokens}), size, "right"),
-        np.array([step.by_time_of_day for step in steps], np.int64)[kind] * quarter_hour,
-        4 * np.isnan(size) + 2 * (size > 0) + (events.number("output_tokens")[rows] > 0),
-    )
-    found = map(book.rates, _calls(events, rows[examples(alike)]))
-    unknown = (np.nan,) * len(Rates._fields)
-    rates = np.array([each if isinstance(each, Rates) else unknown for each in found])
-    return Rates(*rates.reshape(-1, len(unknown)).T[:, alike])
 
 
 def _calls(events: EventTable, rows: Ints) -> list[Event]:
@@ -83,4 +70,4 @@ def _calls(events: EventTable, rows: Ints) -> list[Event]:
     columns["ok"] = [each != 0 for each in columns["ok"]]
     columns["grain"] = [each or 0 for each in columns["grain"]]
     calls = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return [Event("", "", type="model_call", **each) for each in calls]
+    return [Event("", "", **each) for each in calls]
