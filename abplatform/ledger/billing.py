@@ -7,12 +7,13 @@ import numpy as np
 from abplatform.columns import Floats, Ints, Mask, grouped
 from abplatform.events import TOKEN_FIELDS, Event
 from abplatform.ledger.table import NUMBER_FIELDS, TEXT_FIELDS, EventTable
-from abplatform.telemetry.pricing import PriceBook
+from abplatform.telemetry.pricing import TOKEN_KINDS, PriceBook
 from abplatform.telemetry.pricing.many_calls import KIND_FIELDS, list_rates
 from abplatform.telemetry.pricing.rates import Rates, charges, in_credits
 
 _TEXTS = tuple(name for name in KIND_FIELDS if name in TEXT_FIELDS)
 _NUMBERS = tuple(name for name in KIND_FIELDS if name in NUMBER_FIELDS)
+_ROUNDING = 1e-9  # of shares that should add up to 1
 
 
 class CallRates(NamedTuple):
@@ -37,8 +38,12 @@ def bills(events: EventTable, rows: Ints, book: PriceBook) -> Bills:
     """Credits that were reported or stored are shared among the tokens as their list price would be."""
     tokens = [np.nan_to_num(events.number(name)[rows]) for name in TOKEN_FIELDS]
     listed = _list_rates(events, rows, book)
-    whole, _, _, writing, _ = charges(listed, *tokens)
     stored = events.numbers.get("priced_credits")
+    if stored is not None and (is_dropped := np.isnan(listed.input) & (stored[rows] > 0)).any():
+        counts = [each[is_dropped] for each in tokens]
+        for rate, implied in zip(listed, _implied_rates(events, rows[is_dropped], counts), strict=True):
+            rate[is_dropped] = implied
+    whole, _, _, writing, _ = charges(listed, *tokens)
     reported = events.number("credits")[rows]
     credits = np.where(np.isnan(reported), in_credits(whole) if stored is None else stored[rows], reported)
     is_split = (whole > 0) & ~np.isnan(credits)
@@ -61,6 +66,31 @@ def _list_rates(events: EventTable, rows: Ints, book: PriceBook) -> Rates:
         input_tokens=events.number("input_tokens")[rows],
         has_output=events.number("output_tokens")[rows] > 0,
     )
+
+
+def _implied_rates(events: EventTable, rows: Ints, tokens: list[Floats]) -> Rates:
+    """Of calls that keep a stored price, though the book has dropped their model. Its shares tell the rates.
+
+    A call that has no token of some kind takes that rate from its session's other calls of the model.
+    """
+    total, read, written, _, output = tokens
+    shares = [np.nan_to_num(events.number(f"{kind}_share")[rows]) for kind in TOKEN_KINDS]
+    charge = events.number("priced_credits")[rows] / in_credits(1)
+    session = grouped(*(events.text(name).codes[rows] for name in ("user", "session", "model")))
+
+    def rate(share: Floats, count: Floats) -> Floats:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            usual = np.bincount(session, charge * share) / np.bincount(session, count)
+            return np.where(count > 0, charge * share / count, usual[session])
+
+    counts = np.maximum(total - read - written, 0), read, written, output
+    fresh, reading, writing, of_output = map(rate, shares, counts)
+    # Where no call tells a rate, it is taken to be such that the cache made no difference.
+    dearest = np.fmax(np.fmax(fresh, writing), reading)
+    fresh, writing = (np.where(np.isnan(each), dearest, each) for each in (fresh, writing))
+    reading = np.where(np.isnan(reading), np.minimum(fresh, writing), reading)
+    fees = charge * np.where((rest := 1 - sum(shares)) > _ROUNDING, rest, 0)
+    return Rates(*np.nan_to_num([fresh, reading, writing, writing, of_output, fees]))
 
 
 def _calls(events: EventTable, rows: Ints) -> list[Event]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from abplatform.columns import Coded, Floats, Mask, coded
 from abplatform.events import RESULT_FIELDS, TOKEN_FIELDS, Event
+from abplatform.telemetry.pricing import Priced
 
 TEXT_FIELDS = (
     *("user", "session", "thread", "task", "type", "name", "kind", "client", "surface", "attributes"),
@@ -20,7 +21,7 @@ NUMBER_FIELDS = (
     *TOKEN_FIELDS,
     *RESULT_FIELDS,
 )
-FIELDS = (*TEXT_FIELDS, *NUMBER_FIELDS, "priced_credits")
+FIELDS = (*TEXT_FIELDS, *NUMBER_FIELDS, *Priced._fields)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from abplatform.ledger.calls import read_calls
 from abplatform.ledger.causes import PARTS, PRICED_CALLS, UNPRICED_CALLS, Cause, bill_of, credits_of
 from abplatform.ledger.table import EventTable
 from abplatform.ledger.tracing import sums_of, trace
-from abplatform.telemetry.pricing import PriceBook
+from abplatform.telemetry.pricing import PriceBook, Priced
 
 # In credits for each token, `writer` costs 10 fresh, 1 to read, 12 or 20 to write, and 50 for output.
 WRITER = {"input": 1e5, "cache_read": 1e4, "cache_write": 12e4, "cache_write_1h": 2e5, "output": 5e5}
@@ -156,6 +156,30 @@ def test_an_unpriced_call_is_counted_and_still_holds_its_context():
     sums = sums_of(events, BOOK)
     assert (sums[PRICED_CALLS].amount, sums[UNPRICED_CALLS].amount) == (1, 1)
     assert parts(*events) == {"starting_context": 1000}
+
+
+def with_stored_prices(events):
+    """What the ledger makes of them once the price book has lost their models."""
+    table, prices = EventTable.of(events), np.array([BOOK.price(each) for each in events], float)
+    table.numbers |= dict(zip(Priced._fields, prices.T, strict=True))
+    sums = trace(table, read_calls(table, PriceBook({})), np.zeros(len(table), np.int64)).sums()
+    return {cause: each.credits for cause, each in sums.items() if cause.part in PARTS and each.credits}
+
+
+def test_a_model_that_the_catalogue_drops_keeps_its_parts():
+    events = [call(0, 1000, output=10), tool(1, tokens=200), call(2, 1210, 1000, 200, web_searches=2)]
+    events += [call(900, 1500, output=3, credits=9000), call(901, 1600, 1500, cache_write_1h_tokens=40)]
+    events += [call(n, 5000 + n, 4096 * (n == 1), 0, 5, "reader", session="t") for n in range(3)]
+    listed = {
+        c: each.credits for c, each in sums_of(events, BOOK).items() if c.part in PARTS and each.credits
+    }
+    assert with_stored_prices(events) == pytest.approx(listed)
+    assert {Cause("cache_rebuilt", "5m_to_1h"), Cause("tool_results", "fees")} < listed.keys()
+
+
+def test_a_dropped_model_whose_cache_was_never_read_shows_no_rebuilt_cache():
+    found = with_stored_prices([call(0, 1000), call(900, 1000)])
+    assert found == pytest.approx({Cause("starting_context"): 2 * 12_000})
 
 
 def with_subagents(main, *children):
