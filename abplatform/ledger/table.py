@@ -1,7 +1,7 @@
 """Events as the ledger takes them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,13 @@ NUMBER_FIELDS = (
     *RESULT_FIELDS,
 )
 FIELDS = (*TEXT_FIELDS, *NUMBER_FIELDS, *Priced._fields)
+
+
+def are_empty_failures(number: Callable[[str], Floats]) -> Mask:
+    """An attempt that failed and reported no usage counts as no model call. `number` gives a column."""
+    unreported = np.isnan(number("credits")) & np.isnan(number("input_tokens"))
+    found: Mask = (number("ok") == 0) & unreported & np.isnan(number("output_tokens"))
+    return found
 
 
 @dataclass

@@ -14,7 +14,7 @@ from abplatform.ledger.contexts import Contexts
 from abplatform.ledger.costs import Costs, Rows
 from abplatform.ledger.growth import Slices, slices_of
 from abplatform.ledger.runs import begins, running_sum
-from abplatform.ledger.table import EventTable
+from abplatform.ledger.table import EventTable, are_empty_failures
 from abplatform.ledger.threads import Aside
 from abplatform.ledger.tools import Results, tool_results
 from abplatform.ledger.what_ifs import what_ifs
@@ -119,9 +119,8 @@ def _set_aside(rows: Rows, events: EventTable, calls: Calls, is_beside: Mask) ->
 
 
 def _count(rows: Rows, events: EventTable, calls: Calls, is_step: Mask) -> None:
-    is_refused = (events.number("ok")[calls.row] == 0) & (calls.context + calls.output == 0)
-    is_unpriced = np.isnan(calls.credits)
-    rows.add(causes.PRICED_CALLS, amount=~is_unpriced & ~(is_refused & (calls.credits == 0)))
-    rows.add(causes.UNPRICED_CALLS, amount=is_unpriced & ~is_refused)
+    counts, is_unpriced = ~are_empty_failures(events.number)[calls.row], np.isnan(calls.credits)
+    rows.add(causes.PRICED_CALLS, amount=counts & ~is_unpriced)
+    rows.add(causes.UNPRICED_CALLS, amount=counts & is_unpriced)
     rows.add(causes.MAIN_THREADS, amount=is_step & calls.is_first & ~calls.in_subagent)
     rows.add(causes.SUBAGENT_THREADS, amount=is_step & calls.is_first & calls.in_subagent)

@@ -8,6 +8,7 @@ import numpy as np
 from abplatform.columns import Coded, Floats, Ints, Mask, coded, examples, grouped
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.events import OUTCOME_SIGNAL
+from abplatform.ledger.table import are_empty_failures
 from abplatform.store.totals.measures import Measure, Where
 
 __all__ = ["LABELS", "Coded", "EventColumns", "Floats", "Ints", "Mask", "coded", "examples", "grouped"]
@@ -62,9 +63,8 @@ class EventColumns:
         if measure.is_shared:
             counted &= ~self.is_a("signal") & (self._stored("grain") <= measure.coarsest_grain)
             counted &= ~self.text("session").among([None]) if measure.in_sessions_only else True
-        elif measure.operation == "model_calls":  # an attempt that failed with nothing used is no call
-            used = [~np.isnan(self._stored(name)) for name in ("credits", "input_tokens", "output_tokens")]
-            counted &= self.is_a("model_call") & np.any([self._stored("ok") != 0, *used], axis=0)
+        elif measure.operation == "model_calls":
+            counted &= self.is_a("model_call") & ~are_empty_failures(self._stored)
         elif measure.can_come_late and "lag" in self.numbers:
             wait = measure.wait or np.finfo(float).max
             stands = (self.numbers["lag"] <= wait) & (self.numbers["replaced_at_lag"] > wait)

@@ -11,7 +11,7 @@ from senders import Sender, rows
 from support import call, event, exposure, instant, on_both_databases, saving
 
 from abplatform import clock
-from abplatform.ledger.causes import Cause, bill_of, credits_of
+from abplatform.ledger.causes import PRICED_CALLS, UNPRICED_CALLS, Cause, bill_of, credits_of
 from abplatform.store.db.database import Database
 from abplatform.store.opening import open_database
 from abplatform.store.queries.ledger import period_ledger, reported_savings, session_ledger
@@ -173,6 +173,20 @@ def test_calls_that_report_only_their_cost_are_read_from_rollups(lab):
     lab.send(call(credits=2, session="s"), call(session="s"), call(credits=3, client="own"))
     assert bill_of(assert_as_if_traced_at_once(lab).total) == 5
     assert rows(lab, "SELECT * FROM ledger_sheets") == []
+
+
+def test_failed_calls_are_counted_as_usage_counts_them(lab):
+    reported = [
+        {},
+        {"input_tokens": 0, "output_tokens": 0},
+        {"output_tokens": 0},
+        {"credits": 0},
+        {"credits": 2},
+    ]
+    lab.send(*(call(hours=n, session="s", model=MODEL, ok=False, **each) for n, each in enumerate(reported)))
+    total = period_ledger(lab.database).total
+    assert total[PRICED_CALLS].amount == lab.usage()["model_calls"] == 4
+    assert UNPRICED_CALLS not in total
 
 
 def test_a_day_with_nothing_but_a_saving_is_found_again(lab):
