@@ -16,7 +16,7 @@ sys.path.append(str(ROOT))  # benchmarks/ is not installed
 from benchmarks.performance import commands, notebook, routes
 from benchmarks.performance.dataset import KEY, Dataset
 from benchmarks.performance.peers import Peers
-from benchmarks.performance.report import Cell, Row, Target, saved_cells, table
+from benchmarks.performance.report import Cell, Row, saved_cells, table
 
 
 def names_of(group):
@@ -60,21 +60,18 @@ def test_the_analysis_peer_computes_the_same_metrics(lab, shape):
     )
 
 
-def test_a_row_is_judged_only_at_the_sizes_of_its_target():
-    row = Row("Work", 3, "s", 2, Target(1.2, [1000]))
-    assert row.cells(1000) == ("**3 s, 1.50× of 2 s**", "at most 1.2×")
-    assert row.cells(10) == ("3 s, 1.50× of 2 s", "")
-    floor = row._replace(target=Target(1.2, is_floor=True))
-    assert floor.cells(10) == ("3 s, 1.50× of 2 s", "at least 1.2×")
+def test_a_row_gives_its_ratio_only_where_it_has_a_peer():
+    assert Row("Work", 3, "s", 2).text() == "3 s, 1.50× of 2 s"
+    assert Row("Work", 0.25).text() == "250 ms"
 
 
 def test_parts_that_ran_apart_are_joined_and_a_later_run_wins(tmp_path):
-    cell = Cell("abc", "team", "1M", "SQLite", "pass", "A pass", "2 s", "at most 3 s")
-    failed = cell._replace(database="PostgreSQL", work="pass", text="**failed**", target="")
+    cell = Cell("abc", "team", "1M", "SQLite", "pass", "A pass", "2 s")
+    failed = cell._replace(database="PostgreSQL", work="pass", text="**failed**")
     for each in (cell, failed, cell._replace(text="1 s"), cell._replace(database="PostgreSQL")):
         each.append_to(tmp_path / "rows")
-    cell._replace(size="10k", target="").append_to(tmp_path / "rows")
+    cell._replace(size="10k").append_to(tmp_path / "rows")
     assert list(table(saved_cells(tmp_path / "rows")))[1:] == [
-        "| team, 1M | A pass | 1 s | 2 s | at most 3 s |",
-        "| team, 10k | A pass | 2 s |  |  |",
+        "| team, 1M | A pass | 1 s | 2 s |",
+        "| team, 10k | A pass | 2 s |  |",
     ]

@@ -1,4 +1,4 @@
-"""Print one table of speed and memory, beside peers and targets, on simulated usage. Needs Linux."""
+"""Print one table of speed and memory, beside peers, on simulated usage. Needs Linux."""
 
 import argparse
 import subprocess
@@ -9,37 +9,37 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.performance import commands, long_list, notebook, routes, stop_latency, targets
+from benchmarks.performance import commands, long_list, notebook, routes, stop_latency, workloads
 from benchmarks.performance.dataset import Dataset
 from benchmarks.performance.peers import Peers
-from benchmarks.performance.report import MILLION, TEN_MILLION, Cell, Row, failure, saved_cells, table
+from benchmarks.performance.report import Cell, Row, failure, saved_cells, table
 from benchmarks.performance.stage import Stage
 from benchmarks.workspace import workspace
 
 # In this order: each leaves its data for the next, and the last ones add experiments and history.
 STEPS: dict[str, Callable[[Stage], Iterator[Row]]] = {
-    "import": targets.importing,
-    "first": targets.first_commands,
-    "frame": targets.frame,
-    "results": targets.full_results,
-    "pass": targets.kill_switch,
+    "import": workloads.importing,
+    "first": workloads.first_commands,
+    "frame": workloads.frame,
+    "results": workloads.full_results,
+    "pass": workloads.kill_switch,
     "notebook": notebook.every_call,
     "routes": routes.every_route,
     "copying": commands.copying,
     "commands": commands.on_the_data,
     "laptop": commands.on_no_data,
-    "ingest": targets.ingest,
+    "ingest": workloads.ingest,
     "stop": stop_latency.stop,
-    "new": targets.new_experiment,
-    "twenty": targets.twenty_experiments,
-    "history": targets.twice_the_history,
-    "memory": targets.memory,
+    "new": workloads.new_experiment,
+    "twenty": workloads.twenty_experiments,
+    "history": workloads.twice_the_history,
+    "memory": workloads.memory,
     "list": long_list.two_hundred,
 }
-DOORS = ["notebook", "routes", "copying", "commands", "laptop"]
-GROUPS = {"doors": DOORS, "targets": [step for step in STEPS if step not in DOORS]}
+INTERFACES = ["notebook", "routes", "copying", "commands", "laptop"]
+GROUPS = {"interfaces": INTERFACES, "workloads": [step for step in STEPS if step not in INTERFACES]}
 WITH_THEIR_OWN_DATABASE = {"frame", "laptop", "memory"}
-SIZES = {"10k": 10_000, "1M": MILLION, "10M": TEN_MILLION}
+SIZES = {"10k": 10_000, "1M": 1_000_000, "10M": 10_000_000}
 SHAPES = ["team", "heavy", "agents"]
 
 
@@ -72,7 +72,7 @@ def cells(options: argparse.Namespace) -> Iterator[Cell]:
             steps = [step for step in STEPS if step in chosen - skipped]
             with workspace(server) as space:
                 for step, row in measure(Stage(space, data, peers), steps):
-                    yield Cell(commit, shape, size, database, step, row.work, *row.cells(data.events))
+                    yield Cell(commit, shape, size, database, step, row.work, row.text())
 
 
 def write_files(options: argparse.Namespace) -> None:
@@ -83,7 +83,7 @@ def write_files(options: argparse.Namespace) -> None:
 
 
 def _place(cell: Cell) -> tuple[object, ...]:
-    return cell.step in DOORS, -SIZES[cell.size], SHAPES.index(cell.shape), list(STEPS).index(cell.step)
+    return cell.step in INTERFACES, -SIZES[cell.size], SHAPES.index(cell.shape), list(STEPS).index(cell.step)
 
 
 def _options() -> argparse.Namespace:
@@ -108,7 +108,7 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.quick:
         options.sizes, options.shapes = ["1M"], ["team"]
-        options.skip += ["history", "memory"]  # each imports as much again, and has no target at this size
+        options.skip += ["history", "memory"]  # each imports as much again
     return options
 
 

@@ -1,21 +1,12 @@
-"""The rows of the table, the targets that they are held to, and the file that keeps them."""
+"""The rows of the table, and the file that keeps them."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 DATABASES = ("SQLite", "PostgreSQL")
-MILLION, TEN_MILLION = 1_000_000, 10_000_000
-
-
-class Target(NamedTuple):
-    """A bound on a row's ratio or, where it has no peer, on its figure."""
-
-    bound: float
-    sizes: Collection[int] | None = None  # the numbers of events that it is set for
-    is_floor: bool = False
 
 
 class Row(NamedTuple):
@@ -23,23 +14,17 @@ class Row(NamedTuple):
     figure: float
     unit: str = "s"
     peer: float | None = None
-    target: Target | None = None
     note: str = ""
     error: str = ""
 
-    def cells(self, events: int) -> tuple[str, str]:
-        """What was measured, in bold if it misses its target, and that target."""
+    def text(self) -> str:
         if self.error:
-            return f"**failed**: {self.error}", ""
-        judged, text = self.figure, amount(self.figure, self.unit) + self.note
-        if self.peer is not None:
-            judged /= self.peer
-            text += f", {judged:.{3 if judged < 1 else 2}f}× of {amount(self.peer, self.unit)}"
-        if not (target := self.target) or events not in (target.sizes or [events]):
-            return text, ""
-        is_met = judged >= target.bound if target.is_floor else judged <= target.bound
-        bound = f"{target.bound:,g}" + (f" {self.unit}" if self.peer is None else "×")
-        return text if is_met else f"**{text}**", f"at {'least' if target.is_floor else 'most'} {bound}"
+            return f"**failed**: {self.error}"
+        text = amount(self.figure, self.unit) + self.note
+        if self.peer is None:
+            return text
+        ratio = self.figure / self.peer
+        return f"{text}, {ratio:.{3 if ratio < 1 else 2}f}× of {amount(self.peer, self.unit)}"
 
 
 class Cell(NamedTuple):
@@ -52,7 +37,6 @@ class Cell(NamedTuple):
     step: str
     work: str
     text: str
-    target: str
 
     def append_to(self, file: Path) -> None:
         with file.open("a", encoding="utf-8") as lines:
@@ -73,10 +57,10 @@ def table(cells: Iterable[Cell]) -> Iterator[str]:
     rows = defaultdict[tuple[str, str], dict[str, Cell]](dict)
     for cell in cells:
         rows[f"{cell.shape}, {cell.size}", cell.work][cell.database] = cell
-    yield f"| Data | Work | {' | '.join(DATABASES)} | Target |\n|---|---|--:|--:|---|"
+    yield f"| Data | Work | {' | '.join(DATABASES)} |\n|---|---|--:|--:|"
     for names, found in rows.items():
         texts = (found[name].text if name in found else "" for name in DATABASES)
-        yield f"| {' | '.join([*names, *texts, max(cell.target for cell in found.values())])} |"
+        yield f"| {' | '.join([*names, *texts])} |"
 
 
 def attempt(work: str, measure: Callable[..., float], *arguments: Any) -> Row:

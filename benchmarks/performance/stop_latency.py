@@ -11,7 +11,7 @@ from itertools import count
 
 from abplatform import Client, clock
 from benchmarks.performance.dataset import Sent, variant_of
-from benchmarks.performance.report import Row, Target
+from benchmarks.performance.report import Row
 from benchmarks.performance.stage import Stage
 
 TRIALS, USERS = 5, 2000
@@ -76,4 +76,4 @@ def stop(stage: Stage) -> Iterator[Row]:
             to_control.append(time.monotonic() - started)
             to_webhook.append(_arrivals.get(timeout=60) - started)
     for end, took in (("control at an SDK client", to_control), ("the webhook", to_webhook)):
-        yield Row(f"From proof of harm to {end}, slowest of {TRIALS}", max(took), target=Target(3))
+        yield Row(f"From proof of harm to {end}, slowest of {TRIALS}", max(took))

@@ -1,4 +1,4 @@
-"""The measurements that have targets. A ratio is our figure over the peer's: 0.5× the time is faster."""
+"""The main workloads. A ratio is our figure over the peer's: 0.5× the time is faster."""
 
 import json
 import math
@@ -20,21 +20,20 @@ from benchmarks.performance.clients import Server
 from benchmarks.performance.dataset import EXPERIMENT_DAYS, KEY, START, Sent, bodies
 from benchmarks.performance.meters import Cost, in_a_new_process, megabytes, peak_memory, seconds
 from benchmarks.performance.peers import bare_inserts_per_second
-from benchmarks.performance.report import MILLION, TEN_MILLION, Row, Target
+from benchmarks.performance.report import Row
 from benchmarks.performance.stage import REPEATS, RESULTS, Stage
 from benchmarks.workspace import workspace
 
 Rows = Iterator[Row]
-LARGE, FULL = (MILLION, TEN_MILLION), (TEN_MILLION,)
 
 
 def importing(stage: Stage) -> Rows:
     yield from _loading_rows(stage, "`import`", Cost(*stage.load()[:2]))
 
 
-def _loading_rows(stage: Stage, door: str, cost: Cost) -> Rows:
-    yield Row(door, cost.seconds, peer=stage.peers.load_seconds, target=Target(1, LARGE))
-    yield Row(f"{door}, memory", cost.megabytes, "MB", target=Target(1000, LARGE))
+def _loading_rows(stage: Stage, work: str, cost: Cost) -> Rows:
+    yield Row(work, cost.seconds, peer=stage.peers.load_seconds)
+    yield Row(f"{work}, memory", cost.megabytes, "MB")
 
 
 def first_commands(stage: Stage) -> Rows:
@@ -42,11 +41,11 @@ def first_commands(stage: Stage) -> Rows:
     waste = stage.command("waste", "--json")
     first = stage.command("results", KEY, "--json")
     control = json.loads(first.printed)["variants"]["control"]["metrics"]
-    yield Row("First `results`", first.seconds, "s", stage.peers.load_seconds, Target(0.4, [MILLION]))
-    yield Row("`waste`, beside that", waste.seconds, "s", first.seconds, Target(1, [MILLION]))
-    for words, bound in (("usage --by day", 0.15), ("power", 0.7)):
+    yield Row("First `results`", first.seconds, "s", stage.peers.load_seconds)
+    yield Row("`waste`, beside that", waste.seconds, "s", first.seconds)
+    for words in ("usage --by day", "power"):
         took = stage.command(*words.split()).seconds
-        yield Row(f"`{words}`", took, "s", stage.peers.load_seconds, Target(bound, [MILLION]))
+        yield Row(f"`{words}`", took, "s", stage.peers.load_seconds)
     for metric, theirs in stage.peers.analysis.control_values.items():
         if theirs and not math.isclose(ours := control[metric]["value"], theirs, rel_tol=1e-6):
             raise RuntimeError(f"Control's {metric} is {ours}, and the analysis peer's is {theirs}.")
@@ -80,17 +79,17 @@ def full_results(stage: Stage) -> Rows:
     ):
         raise RuntimeError("The results did not count the new events.")
     work = "Full results in a server, after new events"
-    yield Row(work, median(took), "s", stage.peers.analysis.seconds, Target(0.5, FULL))
+    yield Row(work, median(took), "s", stage.peers.analysis.seconds)
 
 
 def kill_switch(stage: Stage) -> Rows:
     work = "A kill-switch pass, after new events"
-    yield Row(work, stage.passes().seconds, "s", stage.peers.analysis.seconds, Target(0.1, FULL))
+    yield Row(work, stage.passes().seconds, "s", stage.peers.analysis.seconds)
 
 
 def ingest(stage: Stage) -> Rows:
     """Batches of 500 on 16 connections to two workers. The peer is bare inserts, with no server running."""
-    count, target = min(100_000, stage.data.events // 5), Target(0.7, LARGE, is_floor=True)
+    count = min(100_000, stage.data.events // 5)
 
     def rate(server: Server) -> float:
         sent = bodies(stage.data.new_events(count))
@@ -101,10 +100,10 @@ def ingest(stage: Stage) -> Rows:
         idle = rate(server)
     stage.settle()
     bare = bare_inserts_per_second(stage.space.database, stage.data.new_events(count))
-    yield Row("Ingest, kill switch idle", idle, "events/s", bare, target)
+    yield Row("Ingest, kill switch idle", idle, "events/s", bare)
     stage.settle()
     with stage.serving(workers=2) as server:
-        yield Row("Ingest, kill switch running", rate(server), "events/s", bare, target)
+        yield Row("Ingest, kill switch running", rate(server), "events/s", bare)
         yield _otlp(stage, server)
         yield _flags_during_ingest(server, bodies(stage.data.new_events(count)))
 
@@ -120,8 +119,7 @@ def _otlp(stage: Stage, server: Server) -> Row:
     stage.settle()
     parsing = min(seconds(lambda: all(map(json.loads, sent[:count]))) for _ in range(REPEATS))
     records = count * otlp_bodies.RECORDS
-    target = Target(0.2, LARGE, is_floor=True)
-    return Row("OTLP logs as Claude Code sends them", records / took, "records/s", records / parsing, target)
+    return Row("OTLP logs as Claude Code sends them", records / took, "records/s", records / parsing)
 
 
 def _flags_during_ingest(server: Server, sent: list[bytes]) -> Row:
@@ -139,7 +137,7 @@ def new_experiment(stage: Stage) -> Rows:
     stage.store(stage.data.exposures(run.key, START + clock.HOUR, stage.data.sessions()))
     took = seconds(analyse, stage.space.database, run, now=clock.now())
     stage.stop(run.key)
-    yield Row("First results of a new experiment", took, "s", stage.peers.analysis.seconds, Target(1, FULL))
+    yield Row("First results of a new experiment", took, "s", stage.peers.analysis.seconds)
 
 
 def twenty_experiments(stage: Stage) -> Rows:
@@ -150,8 +148,8 @@ def twenty_experiments(stage: Stage) -> Rows:
     stage.settle()
     twenty = stage.passes()
     stage.stop(*others)
-    yield Row("A pass over 20 experiments", twenty.seconds, "s", one.seconds, Target(6, FULL))
-    yield Row("A pass over 20 experiments, memory", twenty.megabytes, "MB", one.megabytes, Target(3, FULL))
+    yield Row("A pass over 20 experiments", twenty.seconds, "s", one.seconds)
+    yield Row("A pass over 20 experiments, memory", twenty.megabytes, "MB", one.megabytes)
 
 
 def twice_the_history(stage: Stage) -> Rows:
@@ -161,7 +159,7 @@ def twice_the_history(stage: Stage) -> Rows:
     stage.command("import", stage.data.file(earlier=True))
     stage.enrol("older", START - EXPERIMENT_DAYS * clock.DAY)
     stage.settle()
-    yield Row("A pass with twice the history", stage.passes().seconds, "s", one.seconds, Target(1.2, FULL))
+    yield Row("A pass with twice the history", stage.passes().seconds, "s", one.seconds)
 
 
 def memory(stage: Stage) -> Rows:
@@ -174,4 +172,4 @@ def memory(stage: Stage) -> Rows:
             server.ask(RESULTS)
             server.send_all("/v1/events", crowd.new_bodies())
             users = sum(arm["units"] for arm in server.ask(RESULTS)["variants"].values())
-    yield Row(f"Memory of `serve`, {users:,} users over 14 days", peak[0], "MB", target=Target(1500, FULL))
+    yield Row(f"Memory of `serve`, {users:,} users over 14 days", peak[0], "MB")
