@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from abplatform.agents.systems import SystemPath
+
 ANY_OTLP_ENDPOINT = r"OTEL_EXPORTER_OTLP_(LOGS_|TRACES_|METRICS_)?ENDPOINT"
 COMMON_CHORES = frozenset(
     {"auth", "login", "logout", "mcp", "plugin", "plugins", "skill", "skills", "hooks", "config", "sandbox"}
@@ -35,6 +37,7 @@ class Telemetry(NamedTuple):
     endpoint: str  # the variable that takes a collector's URL, if there is one
     own_collector: str  # a pattern that shows a user's collector, in a variable, an argument or a file
     files: tuple[str, ...] = ()  # where the user's settings can be
+    managed_files: tuple[SystemPath, ...] = ()  # where an administrator's can be
     file_flag: str | None = None  # the flag that names another such file
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abplatform.agents.systems import SystemPath
+
 REPLACED_MARK = "[Shortened by abplatform."  # begins the last line of an output that a hook replaced
 TIMEOUT_SECONDS = 15  # after which an agent gives up on our hook
-SYSTEMS = ("linux", "macos", "windows")
 Json = dict[str, Any]
 
 
@@ -38,7 +39,7 @@ class Reply(NamedTuple):
 
 
 class ManagedFile(NamedTuple):
-    paths: tuple[str, str, str]  # on each of SYSTEMS
+    path: SystemPath
     text: Callable[[str, str, Json], str]  # given the server's URL, a key and the table of hooks
     holds_hooks: bool = True
 

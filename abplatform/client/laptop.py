@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from abplatform.agents.systems import SystemPath
 from abplatform.client.connection import Connection
 from abplatform.client.server_clock import ServerClock
 from abplatform.errors import InputError
@@ -17,6 +18,7 @@ from abplatform.text import pseudonym, safe_id, scalar_text
 
 SHIM_MARK = "# added by abplatform setup"
 IS_WINDOWS = os.name == "nt"
+MACHINE_FOLDER = SystemPath("/etc", "/Library/Application Support", "%ProgramData%") / "abplatform"
 
 
 class Laptop(NamedTuple):
@@ -49,9 +51,7 @@ def shim_folder() -> Path:
 
 def machine_folder() -> Path:
     """Where an administrator puts what is for every user of the machine."""
-    if IS_WINDOWS:
-        return Path(os.getenv("PROGRAMDATA", "C:/ProgramData"), "abplatform")
-    return Path("/Library/Application Support" if sys.platform == "darwin" else "/etc", "abplatform")
+    return MACHINE_FOLDER.here()
 
 
 def client_root() -> Path:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from abplatform.agents import hooks
-from abplatform.agents.claude_code.launch import AGENT
+from abplatform.agents.claude_code.launch import AGENT, MANAGED
 from abplatform.agents.claude_code.tools import KINDS
 from abplatform.agents.hooks import MOMENTS, Dialect, HookCall, Json, ManagedFile, Reply
 
@@ -56,16 +56,11 @@ def _managed(url: str, key: str, table: Json) -> str:
     return hooks.json_text({"env": {**AGENT.telemetry.switches, **towards}, **table})
 
 
-_PATHS = (
-    "/etc/claude-code/managed-settings.json",
-    "/Library/Application Support/ClaudeCode/managed-settings.json",
-    r"C:\Program Files\ClaudeCode\managed-settings.json",
-)
 DIALECT = Dialect(
     _read,
     _answer,
     partial(hooks.hooks_table, MOMENTS),
-    (ManagedFile(_PATHS, _managed),),
+    (ManagedFile(MANAGED / "managed-settings.json", _managed),),
     uses_powershell=False,
     readable_folder=_results_folder,
 )

@@ -4,7 +4,11 @@ import os
 import re
 
 from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, Transcripts, each
+from abplatform.agents.systems import SystemPath
 
+MANAGED = SystemPath(
+    "/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode"
+)
 _CONTENT = ("USER_PROMPTS", "ASSISTANT_RESPONSES", "SYSTEM_PROMPTS", "TOOL_DETAILS", "TOOL_CONTENT")
 _LOGS = {"CLAUDE_CODE_ENABLE_TELEMETRY": "1", "OTEL_LOGS_EXPORTER": "otlp"} | {
     f"OTEL_LOG_{content}": "0" for content in (*_CONTENT, "RAW_API_BODIES")
@@ -48,9 +52,8 @@ AGENT = Agent(
         files=(
             *("~/.claude/settings.json", "$CLAUDE_CONFIG_DIR/settings.json"),
             *(".claude/settings.json", ".claude/settings.local.json"),
-            "/etc/claude-code/managed-settings.json",
-            "/Library/Application Support/ClaudeCode/managed-settings.json",
         ),
+        managed_files=(MANAGED / "managed-settings.json",),
         file_flag="--settings",
     ),
 )

@@ -6,23 +6,18 @@ import json
 import os
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from abplatform.agents.changes import CannotApplyError, Changes, Invocation, Save, merged
-from abplatform.agents.claude_code.launch import AGENT
+from abplatform.agents.claude_code.launch import AGENT, MANAGED
 from abplatform.agents.own_files import home_of, parse_json, project_folder, read_table, table_at
 from abplatform.agents.settings import take_out
 from abplatform.errors import quote
 
 ATTRIBUTES = "OTEL_RESOURCE_ATTRIBUTES"
-MANAGED_FOLDER = Path(
-    {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(
-        sys.platform, "/etc/claude-code"
-    )
-)
+MANAGED_FOLDER = MANAGED.here()
 
 
 def servers(arguments: Sequence[str]) -> set[str]:

@@ -6,6 +6,7 @@ import json
 from functools import partial
 
 from abplatform.agents import hooks
+from abplatform.agents.codex.launch import MANAGED
 from abplatform.agents.codex.tools import KINDS
 from abplatform.agents.hooks import MOMENTS, Dialect, HookCall, Json, ManagedFile, Reply
 
@@ -41,17 +42,13 @@ def _requirements(_url: str, _key: str, table: Json) -> str:
     )
 
 
-def _paths(name: str) -> tuple[str, str, str]:
-    return f"/etc/codex/{name}", f"/etc/codex/{name}", rf"C:\ProgramData\OpenAI\Codex\{name}"
-
-
 DIALECT = Dialect(
     _read,
     _answer,
     partial(hooks.hooks_table, MOMENTS),
     (
-        ManagedFile(_paths("config.toml"), _telemetry, holds_hooks=False),
-        ManagedFile(_paths("requirements.toml"), _requirements),
+        ManagedFile(MANAGED / "config.toml", _telemetry, holds_hooks=False),
+        ManagedFile(MANAGED / "requirements.toml", _requirements),
     ),
     can_rewrite=False,  # it takes a new command only together with the decision "allow"
 )

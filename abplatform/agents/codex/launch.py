@@ -3,6 +3,9 @@
 import json
 
 from abplatform.agents.agent import COMMON_CHORES, Agent, Telemetry, Transcripts, each
+from abplatform.agents.systems import SystemPath
+
+MANAGED = SystemPath("/etc/codex", "/etc/codex", r"%ProgramData%\OpenAI\Codex")
 
 
 def _towards(url: str, header: str) -> dict[str, str]:
@@ -35,6 +38,7 @@ AGENT = Agent(
         _towards,
         endpoint="",
         own_collector=r"otlp-(http|grpc)",
-        files=("~/.codex/config.toml", "$CODEX_HOME/config.toml", "/etc/codex/config.toml"),
+        files=("~/.codex/config.toml", "$CODEX_HOME/config.toml"),
+        managed_files=(MANAGED / "config.toml",),
     ),
 )

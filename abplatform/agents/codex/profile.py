@@ -7,15 +7,14 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from abplatform.agents.changes import CannotApplyError, Changes, Invocation, Save, merged
-from abplatform.agents.codex.launch import AGENT
+from abplatform.agents.codex.launch import AGENT, MANAGED
 from abplatform.agents.own_files import home_of, read_text
 from abplatform.agents.settings import parse_arguments
 
-MANAGED_FOLDER = Path(os.path.expandvars("%ProgramData%/OpenAI/Codex") if os.name == "nt" else "/etc/codex")
+MANAGED_FOLDER = MANAGED.here()
 # Where Codex says that hooks from its command line come from.
 _COMMAND_LINE = "C:\\<session-flags>\\config.toml" if os.name == "nt" else "/<session-flags>/config.toml"
 _LONG_TEXT = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)

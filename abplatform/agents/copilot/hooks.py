@@ -10,6 +10,7 @@ from pathlib import Path
 from abplatform.agents import hooks
 from abplatform.agents.copilot.tools import KINDS
 from abplatform.agents.hooks import Dialect, HookCall, Json, ManagedFile, Reply
+from abplatform.agents.systems import SystemPath
 
 _EVENTS = ("sessionStart", "userPromptSubmitted", "preToolUse", "postToolUse", "preCompact", "agentStop")
 # Its input does not name the event, so the first of these fields tells.
@@ -79,22 +80,19 @@ def _telemetry(url: str, key: str, _: Json) -> str:
     )
 
 
-_SETTINGS = (
-    "/etc/github-copilot/managed-settings.json",
-    "/Library/Application Support/GitHubCopilot/managed-settings.json",
-    r"C:\Program Files\GitHubCopilot\managed-settings.json",
+_MANAGED = SystemPath(
+    "/etc/github-copilot", "/Library/Application Support/GitHubCopilot", r"C:\Program Files\GitHubCopilot"
 )
-_POLICY = "/etc/github-copilot/policy.d/abplatform.json"
+_POLICIES = (
+    SystemPath("/etc/github-copilot", "/etc/github-copilot", r"C:\ProgramData\GitHub\Copilot") / "policy.d"
+)
 DIALECT = Dialect(
     _read,
     _answer,
     _table,
     (
-        ManagedFile(_SETTINGS, _telemetry, holds_hooks=False),
-        ManagedFile(
-            (_POLICY, _POLICY, r"C:\ProgramData\GitHub\Copilot\policy.d\abplatform.json"),
-            lambda _url, _key, table: hooks.json_text(table),
-        ),
+        ManagedFile(_MANAGED / "managed-settings.json", _telemetry, holds_hooks=False),
+        ManagedFile(_POLICIES / "abplatform.json", lambda _url, _key, table: hooks.json_text(table)),
     ),
     readable_folder=_session_folder,
 )

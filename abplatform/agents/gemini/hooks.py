@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from abplatform.agents import hooks
+from abplatform.agents.gemini.launch import MANAGED
 from abplatform.agents.gemini.tools import KINDS
 from abplatform.agents.hooks import Dialect, HookCall, Json, ManagedFile, Reply
 
@@ -70,16 +71,11 @@ def _managed(url: str, key: str, table: Json) -> str:
     return hooks.json_text({"telemetry": {**telemetry, "otlpHeaders": headers, "logPrompts": False}, **table})
 
 
-_PATHS = (
-    "/etc/gemini-cli/settings.json",
-    "/Library/Application Support/GeminiCli/settings.json",
-    r"C:\ProgramData\gemini-cli\settings.json",
-)
 DIALECT = Dialect(
     _read,
     _answer,
     _table,
-    (ManagedFile(_PATHS, _managed),),
+    (ManagedFile(MANAGED / "settings.json", _managed),),
     max_output_lines=1900,  # it reads 2,000 lines of a file
     readable_folder=_project_folder,
 )

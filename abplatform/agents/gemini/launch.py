@@ -1,7 +1,11 @@
 """How Gemini CLI is started: its knobs, its telemetry switches and where it keeps conversations."""
 
 from abplatform.agents.agent import ANY_OTLP_ENDPOINT, COMMON_CHORES, Agent, Telemetry, Transcripts
+from abplatform.agents.systems import SystemPath
 
+MANAGED = SystemPath(
+    "/etc/gemini-cli", "/Library/Application Support/GeminiCli", r"C:\ProgramData\gemini-cli"
+)
 _SWITCHES = {"GEMINI_TELEMETRY_ENABLED": "true", "GEMINI_TELEMETRY_LOG_PROMPTS": "false"}
 
 
@@ -34,6 +38,10 @@ AGENT = Agent(
         endpoint="GEMINI_TELEMETRY_OTLP_ENDPOINT",
         own_collector=rf"{ANY_OTLP_ENDPOINT}|GEMINI_TELEMETRY_(OTLP_ENDPOINT|OUTFILE|TARGET=gcp)"
         r'|"otlpEndpoint"|"outfile"|"target"\s*:\s*"gcp"',
-        files=("~/.gemini/settings.json", ".gemini/settings.json", "/etc/gemini-cli/settings.json"),
+        files=(
+            *("~/.gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json", ".gemini/settings.json"),
+            *("$GEMINI_CLI_SYSTEM_SETTINGS_PATH", "$GEMINI_CLI_SYSTEM_DEFAULTS_PATH"),
+        ),
+        managed_files=(MANAGED / "settings.json", MANAGED / "system-defaults.json"),
     ),
 )

@@ -5,22 +5,17 @@ from __future__ import annotations
 import json
 import os
 import stat
-import sys
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from abplatform.agents.changes import CannotApplyError, Changes, Invocation, Save
-from abplatform.agents.gemini.launch import AGENT
+from abplatform.agents.gemini.launch import AGENT, MANAGED
 from abplatform.agents.own_files import home_of, read_table, table_at
 from abplatform.agents.settings import take_out
 
-MANAGED_FOLDER = Path(
-    {"darwin": "/Library/Application Support/GeminiCli", "win32": "C:/ProgramData/gemini-cli"}.get(
-        sys.platform, "/etc/gemini-cli"
-    )
-)
+MANAGED_FOLDER = MANAGED.here()
 _ALLOWED = "--allowed-mcp-server-names"
 _INSTRUCTIONS = "ABPLATFORM_INSTRUCTIONS"
 _DEFAULTS = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"

@@ -6,7 +6,7 @@ import os
 from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
-from abplatform.agents.hooks import SYSTEMS
+from abplatform.agents.systems import SYSTEMS
 from abplatform.client import laptop
 from abplatform.client.commands.parser import Parser
 from abplatform.client.connection import FAILURES, Connection, batch_of, explain

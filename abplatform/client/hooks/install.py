@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import re
 import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from abplatform.agents.agent import Agent
 from abplatform.agents.dialects import dialect_of
-from abplatform.agents.hooks import SYSTEMS, Json
+from abplatform.agents.hooks import Json
+from abplatform.agents.systems import THIS_SYSTEM
 from abplatform.client.laptop import own_command
 
-THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
 # A launch that brings its own hook says so, and a managed one that we did not see then stands back.
 LAUNCHER_HOOK = {"ABPLATFORM_HOOK": "launcher"}
 
@@ -39,7 +37,7 @@ def has_managed_hooks(agent: Agent) -> bool:
     ours = re.compile(rf"abplatform\S* hook {agent.command}\b")
     for file in dialect_of(agent.command).managed_files:
         with suppress(OSError):
-            path = Path(file.paths[SYSTEMS.index(THIS_SYSTEM)])
+            path = file.path.here()
             if file.holds_hooks and ours.search(path.read_text(encoding="utf-8", errors="replace")):
                 return True
     return False

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from abplatform.agents.agent import Agent
+from abplatform.agents.own_files import read_text
 from abplatform.agents.settings import Setting, parse_arguments
 from abplatform.client.connection import Connection
 
@@ -24,15 +24,9 @@ def has_own_collector(agent: Agent, arguments: Sequence[str], connection: Connec
     ]
     texts += [word for word in arguments if word.startswith(("{", "otel."))]
     named = [value or "" for name, value in parse_arguments(arguments, agent) if name == telemetry.file_flag]
-    for name in (*telemetry.files, *named):
-        with suppress(OSError, RuntimeError, ValueError):
-            lines = (
-                Path(os.path.expandvars(name))
-                .expanduser()
-                .read_text(encoding="utf-8", errors="replace")
-                .splitlines()
-            )
-            texts += [line for line in lines if not line.lstrip().startswith(("#", "//"))]
+    paths = [Path(os.path.expanduser(os.path.expandvars(name))) for name in (*telemetry.files, *named)]  # noqa: PTH111 (Path raises with no home)
+    for path in (*paths, *(file.here() for file in telemetry.managed_files)):
+        texts += [line for line in read_text(path).splitlines() if not line.lstrip().startswith(("#", "//"))]
     return any(re.search(telemetry.own_collector, text) for text in texts)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import COMMAND, wait_for
 
-from abplatform.agents.hooks import SYSTEMS
+from abplatform.agents.systems import SYSTEMS
 from abplatform.client.hooks.local_flags import LocalFlags
 from abplatform.client.hooks.managed import managed_files
 from abplatform.client.hooks.state import State
