@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from abplatform.agents.systems import SystemPath
 from abplatform.client.connection import Connection
+from abplatform.client.files import write_whole
 from abplatform.client.server_clock import ServerClock
 from abplatform.errors import InputError
 from abplatform.text import pseudonym, safe_id, scalar_text
@@ -79,19 +80,9 @@ def saved_settings(folder: Path | None = None) -> dict[str, str]:
 
 
 def save_settings(settings: Mapping[str, str]) -> Path:
-    return write_privately(config_folder() / "settings.json", json.dumps(settings, indent=2) + "\n")
-
-
-def write_privately(path: Path, text: str) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    path.write_text(text, encoding="utf-8")
+    path = config_folder() / "settings.json"
+    write_whole(path.resolve(), json.dumps(settings, indent=2) + "\n")  # it may be a link among dotfiles
     return path
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Another process may be reading it."""
-    write_privately(path.with_name(f"{path.name}.{os.getpid()}.part"), text).replace(path)
 
 
 def setting(name: str) -> str:

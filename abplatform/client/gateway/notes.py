@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import json
 import threading
-import time
-from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
+from abplatform.client.files import delete_older
 from abplatform.client.gateway.callers import Caller
 from abplatform.client.gateway.link import MAX_REMEMBERED, Link
 from abplatform.client.server_clock import steady
@@ -63,14 +63,8 @@ class Notes:
         if steady() >= self._prune_at:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._prune_at = steady() + PRUNING_SECONDS
-            threading.Thread(target=self._prune, name="abplatform notes", daemon=True).start()
-
-    def _prune(self) -> None:
-        with suppress(OSError):
-            for path in self._folder.iterdir():
-                with suppress(OSError):
-                    if time.time() - path.stat().st_mtime > KEPT_SECONDS:
-                        path.unlink()
+            prune = partial(delete_older, self._folder, KEPT_SECONDS)
+            threading.Thread(target=prune, name="abplatform notes", daemon=True).start()
 
 
 def remember(memory: dict[Any, Any], key: object, value: object) -> None:

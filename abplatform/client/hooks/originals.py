@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abplatform.agents.hooks import REPLACED_MARK
-from abplatform.client.hooks.state import delete_older, digest, read, write
+from abplatform.client.files import delete_older
+from abplatform.client.hooks.state import digest, read, write
 from abplatform.client.laptop import state_folder
 
 KEPT_SECONDS = 24 * 3600

@@ -8,9 +8,10 @@ from contextlib import suppress
 from urllib.error import HTTPError
 
 from abplatform.client.connection import FAILURES, Connection, Flags
+from abplatform.client.files import delete_older
 from abplatform.client.hooks.local_flags import BEAT_SECONDS, TRUSTED_SECONDS, LocalFlags
 from abplatform.client.hooks.originals import delete_expired
-from abplatform.client.hooks.state import State, delete_older, read, write
+from abplatform.client.hooks.state import State, read, write
 from abplatform.client.reports import Obstacle, report_obstacles
 from abplatform.client.sdk.flag_watcher import FlagWatcher
 from abplatform.client.sdk.spool import Spool

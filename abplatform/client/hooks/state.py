@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from abplatform import clock
 from abplatform.client.connection import Connection, batch_of
-from abplatform.client.laptop import state_folder, write_whole
+from abplatform.client.files import write_whole
+from abplatform.client.laptop import state_folder
 
 if TYPE_CHECKING:
     from abplatform.client.sdk.spool import Spool
@@ -86,11 +86,3 @@ def read(path: Path) -> dict[str, Any]:
 def write(path: Path, content: object) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_whole(path, json.dumps(content))
-
-
-def delete_older(folder: Path, seconds: float) -> None:
-    with suppress(OSError):
-        for path in folder.iterdir():
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime > seconds:
-                    path.unlink()

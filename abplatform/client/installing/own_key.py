@@ -9,7 +9,8 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 
 from abplatform.client.connection import Connection
-from abplatform.client.laptop import config_folder, write_privately
+from abplatform.client.files import write_whole
+from abplatform.client.laptop import config_folder
 from abplatform.errors import InputError, quote
 from abplatform.text import pseudonym
 
@@ -42,7 +43,7 @@ def own_key(team: Connection, user: str) -> str:
         except HTTPError as error:
             if error.code != 401:
                 raise
-    write_privately(path, kept)  # a folder that cannot be written must fail before the trade
+    write_whole(path, kept)  # a folder that cannot be written must fail before the trade
     try:
         key: str = team.ask("/v1/keys", {"user": user}, timeout=SECONDS)["key"]
     except HTTPError as error:
@@ -50,7 +51,7 @@ def own_key(team: Connection, user: str) -> str:
             raise
         reason = "".join(filter(str.isprintable, json.load(error)["error"]))
         raise InputError(f"the server gave the user {quote(user)} no key of their own. {reason}") from None
-    write_privately(path, key)
+    write_whole(path, key)
     return key
 
 

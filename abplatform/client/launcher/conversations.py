@@ -12,7 +12,8 @@ from typing import NamedTuple
 from abplatform import clock
 from abplatform.agents.agent import Agent
 from abplatform.agents.resuming import Start, folder_digest, resumption
-from abplatform.client.laptop import setting, state_folder, user_id, write_whole
+from abplatform.client.files import write_whole
+from abplatform.client.laptop import setting, state_folder, user_id
 from abplatform.text import pseudonym
 
 MAX_LOG_BYTES = 1_000_000  # about 3,000 launches. Then the older half goes

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from abplatform.agents.gemini.profile import extension_folder
 from abplatform.agents.own_files import read_text
-from abplatform.client.laptop import state_folder, write_whole
+from abplatform.client.files import write_whole
+from abplatform.client.laptop import state_folder
 
 KEEP_SECONDS = 30 * 24 * 3600  # after the last launch that used them, since an agent may read them again
 

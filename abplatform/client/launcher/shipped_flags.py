@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from abplatform.client.connection import FAILURES, Connection, parse_flags
-from abplatform.client.laptop import state_folder, write_whole
+from abplatform.client.files import write_whole
+from abplatform.client.laptop import state_folder
 from abplatform.flags.flag import Flag
 from abplatform.text import pseudonym
 

@@ -7,8 +7,6 @@ an event again is harmless, so neither a crash nor two syncs at once need a lock
 from __future__ import annotations
 
 import json
-import os
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
@@ -17,7 +15,8 @@ from typing import NamedTuple
 
 from abplatform import clock
 from abplatform.agents.transcripts.files import Cursor
-from abplatform.client.laptop import state_folder, write_privately
+from abplatform.client.files import delete_older, write_whole
+from abplatform.client.laptop import state_folder
 
 KEEP_SECONDS = 60 * 24 * 3600  # after its transcript is gone
 
@@ -44,7 +43,7 @@ class Bookmarks:
             return None
 
     def save(self, transcript: Path, bookmark: Bookmark) -> None:
-        self._replace(self._path(transcript), json.dumps(bookmark._asdict()))
+        _save(self._path(transcript), json.dumps(bookmark._asdict()))
 
     def history_start(self) -> int | None:
         """As the first sync chose it, so that a long time offline leaves no gap."""
@@ -54,24 +53,23 @@ class Bookmarks:
         return None
 
     def save_history_start(self, since: int) -> None:
-        self._replace(self._folder / "since", str(since))
+        _save(self._folder / "since", str(since))
 
     def keep_only(self, transcripts: Iterable[Path]) -> None:
         kept = {"since", *(self._path(transcript).name for transcript in transcripts)}
-        with suppress(OSError):
-            for path in self._folder.iterdir():
-                if path.name not in kept and path.stat().st_mtime < time.time() - KEEP_SECONDS:
-                    path.unlink()
+        delete_older(self._folder, KEEP_SECONDS, but=kept)
 
     def _path(self, transcript: Path) -> Path:
         return self._folder / f"{_digest(str(transcript))}.json"
 
-    def _replace(self, path: Path, text: str) -> None:
-        draft = write_privately(path.with_name(f"{os.urandom(8).hex()}.draft"), text)
-        try:
-            draft.replace(path)
-        except PermissionError:  # on Windows, another sync has it open, and will save its own
-            draft.unlink()
+
+def _save(path: Path, text: str) -> None:
+    try:
+        write_whole(path, text)
+    except PermissionError as error:
+        # Only a rename names two files. Windows refuses it while another sync, which saves its own, reads.
+        if not error.filename2:
+            raise
 
 
 def _digest(text: str) -> str:

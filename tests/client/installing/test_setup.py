@@ -5,6 +5,7 @@ import json
 import pytest
 
 from abplatform.client import laptop
+from abplatform.client.files import write_whole
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_managed_settings_serve_a_machine_where_nobody_ran_setup(machine, cli, t
     text = cli(*managed, "--user", "$LOGIN@example.com", "--skip-folder", "~/a", "--skip-folder", "/b").out
     assert not (tmp_path / "first").exists()
     settings = json.JSONDecoder().raw_decode(text.partition("/abplatform/settings.json <==\n")[2])[0]
-    laptop.write_privately(tmp_path / "etc/settings.json", json.dumps(settings))
+    write_whole(tmp_path / "etc/settings.json", json.dumps(settings))
 
     assert (laptop.setting("key"), laptop.setting("user"), laptop.is_on("sync")) == ("k", "", False)
     assert laptop.skipped_folders() == [str(tmp_path / "first/a"), "/b"]
