@@ -61,7 +61,7 @@ class Flag:
         self._assigned: dict[str, Answer] = {}
         self._seed_state = fnv1a32(self.seed)
 
-        stopped = {variant["name"] for variant in document["variants"] if variant["stopped"]}
+        self._stopped = stopped = {variant["name"] for variant in document["variants"] if variant["stopped"]}
         shipped = document["shipped"]
         self.is_stopped = shipped in stopped if shipped else len(stopped) == len(self.values) - 1
         self.shipped: Answer | None = None
@@ -83,6 +83,17 @@ class Flag:
 
     def is_enrolling(self, now: int) -> bool:
         return self._starts_at <= now < self._ends_at
+
+    def is_comparing(self, now: int) -> bool:
+        return self.is_enrolling(now) and not (self.is_stopped or self.shipped)
+
+    def still_gives(self, variant: str, run: int, now: int) -> bool:
+        """Whether a conversation keeps the variant that it began with, or else goes to the control."""
+        if run != self.run or variant in self._stopped or variant not in self.values:
+            return False
+        if variant == self.control:
+            return True
+        return self.shipped.variant == variant if self.shipped else self.is_enrolling(now)
 
     def day_of(self, began_at: int, given: object = None) -> str | None:
         """A conversation's day, which is the one that its caller gives, if any. None for other units."""

@@ -65,18 +65,9 @@ class Experiment:
             except SettingError as error:
                 cause = "bad_value" if error.name in ("", *SETTINGS) else "knob_unknown"
                 self.faults[variant] = Obstacle(cause, variant, error.name)
-        self.stopped = {each["name"] for each in flag.document["variants"] if each["stopped"]}
 
     def is_for(self, model: str) -> bool:
         return any(change.is_for(model) for change in self.changes.values())
-
-    def still_gives(self, assignment: Assignment, now: int) -> bool:
-        flag, variant = self.flag, assignment.variant
-        if flag.run != assignment.run or variant in self.stopped:
-            return False
-        if variant == flag.control:
-            return True
-        return flag.shipped.variant == variant if flag.shipped else flag.is_enrolling(now)
 
     async def obstacle(self, request: Request, variant: str) -> Obstacle | None:
         if variant in self.faults:
@@ -143,7 +134,7 @@ class Assigner:
         if flag.holdouts and not self._link.is_stale:
             _, served = serve_user(flag, caller.key.user, caller.session, caller.context(), now, day)
             exposures = [(holdout, answer) for holdout, answer in served if holdout is not flag]
-        if assignment.is_enrolled and flag.is_enrolling(now) and not (flag.is_stopped or flag.shipped):
+        if assignment.is_enrolled and flag.is_comparing(now):
             exposures.append((flag, Answer(assignment.variant, None, "SPLIT", "assigned")))
         for to, answer in exposures:
             if self._exposed.remember(to, answer, caller.user, caller.session, day):

@@ -47,7 +47,7 @@ class Steering:
 
     async def _change(self, request: Request, key: str, assignment: Assignment, now: int) -> Change:
         experiment, own = self._assigner.experiments.get(key), read_change(assignment.part)
-        if experiment and experiment.still_gives(assignment, now):
+        if experiment and experiment.flag.still_gives(assignment.variant, assignment.run, now):
             if experiment.is_for(request.model):
                 self._assigner.expose(request, experiment.flag, assignment, now)
             return own

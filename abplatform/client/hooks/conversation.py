@@ -22,19 +22,10 @@ class Assignment(NamedTuple):
     enrolled: bool
 
     def is_compared(self, flag: Flag, now: int) -> bool:
-        return self.enrolled and self._is_served_by(flag) and not flag.shipped and flag.is_enrolling(now)
-
-    def _is_served_by(self, flag: Flag) -> bool:
-        """Not after a stop, the run's end or another variant's shipping."""
-        if flag.run != self.run or flag.is_stopped:
-            return False
-        if flag.shipped:
-            return flag.shipped.variant == self.variant
-        return any(answer.variant == self.variant for _, _, answer in flag.buckets)
+        return self.enrolled and flag.is_comparing(now) and flag.still_gives(self.variant, self.run, now)
 
     def variant_under(self, flag: Flag, now: int) -> str:
-        is_served = self._is_served_by(flag) and (flag.shipped or flag.is_enrolling(now))
-        return self.variant if is_served else flag.control
+        return self.variant if flag.still_gives(self.variant, self.run, now) else flag.control
 
 
 class Conversation:
