@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from abplatform.flags.flag import Answer, Flag
+from abplatform.text import safe_id
 
 
 def serve(
@@ -34,3 +36,21 @@ def serve(
     if answer.reason == "SPLIT":
         exposures.append((flag, answer))
     return answer, exposures
+
+
+def serve_user(
+    flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int, day: str | None
+) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
+    """An address is hashed as every SDK hashes it. A list of people can name either it or its pseudonym."""
+    names = [user.strip(), safe_id(user)]
+    return serve(flag, names[0], session, {**context, "user": names}, now, day, pseudonym=names[1])
+
+
+def expose_user(
+    flag: Flag, answer: Answer, user: str, session: str | None, context: Mapping[str, str], day: str | None
+) -> dict[str, Any]:
+    """The exposure for what `serve_user` gave. An address goes as its pseudonym, which was not hashed."""
+    exposure = flag.exposure(answer, sent := safe_id(user), session, context, day)
+    if user.strip() != sent and not flag.launcher_hashes_pseudonyms:
+        exposure["user_is_pseudonym"] = True
+    return exposure

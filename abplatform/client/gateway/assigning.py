@@ -11,11 +11,11 @@ from abplatform.client.gateway.callers import Caller
 from abplatform.client.gateway.changes import SETTINGS, Change, SettingError, part_of, read_change
 from abplatform.client.gateway.link import Link
 from abplatform.client.gateway.notes import Notes, digest, remember
-from abplatform.client.launcher.launch_plan import expose_user, serve_user
 from abplatform.client.reports import Obstacle
 from abplatform.client.server_clock import steady
 from abplatform.flags.exposures import ExposureMemory
 from abplatform.flags.flag import Answer, Flag
+from abplatform.flags.serving import expose_user, serve_user
 from abplatform.text import MAX_ATTRIBUTES
 
 NOTES_COME_WITHIN = 60  # seconds

@@ -14,10 +14,10 @@ from abplatform.client.hooks.conversation import Conversation
 from abplatform.client.hooks.local_flags import LocalFlags
 from abplatform.client.hooks.state import State
 from abplatform.client.laptop import this_laptop
-from abplatform.client.launcher.launch_plan import expose_user, serve_user
 from abplatform.client.profiles.eligibility import is_for
 from abplatform.errors import InputError, quote, unknown
 from abplatform.flags.flag import Flag
+from abplatform.flags.serving import expose_user, serve_user
 
 PATIENCE_SECONDS = 2
 SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "GEMINI_SESSION_ID", "CODEX_THREAD_ID")

@@ -17,8 +17,8 @@ from abplatform.client.profiles.eligibility import Arm, arms_of, is_for, obstacl
 from abplatform.client.reports import Obstacle
 from abplatform.errors import quote
 from abplatform.flags.flag import Answer, Flag
-from abplatform.flags.serving import serve
-from abplatform.text import MAX_ATTRIBUTES, safe_id
+from abplatform.flags.serving import expose_user, serve_user
+from abplatform.text import MAX_ATTRIBUTES
 from abplatform.units import Unit
 
 DEFAULT_SURFACE = "cli"
@@ -139,21 +139,3 @@ class LaunchPlan:
         if len(exposure["attributes"]) < MAX_ATTRIBUTES:
             exposure["attributes"] |= attributes
         self.exposures.append(exposure)
-
-
-def serve_user(
-    flag: Flag, user: str, session: str | None, context: Mapping[str, str], now: int, day: str | None
-) -> tuple[Answer, Sequence[tuple[Flag, Answer]]]:
-    """An address is hashed as every SDK hashes it. A list of people can name either it or its pseudonym."""
-    names = [user.strip(), safe_id(user)]
-    return serve(flag, names[0], session, {**context, "user": names}, now, day, pseudonym=names[1])
-
-
-def expose_user(
-    flag: Flag, answer: Answer, user: str, session: str | None, context: Mapping[str, str], day: str | None
-) -> dict[str, Any]:
-    """The exposure for what `serve_user` gave. An address goes as its pseudonym, which was not hashed."""
-    exposure = flag.exposure(answer, sent := safe_id(user), session, context, day)
-    if user.strip() != sent and not flag.launcher_hashes_pseudonyms:
-        exposure["user_is_pseudonym"] = True
-    return exposure

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from abplatform.agents.stock import AGENTS
-from abplatform.client.launcher.launch_plan import DEFAULT_SURFACE, serve_user
+from abplatform.client.launcher.launch_plan import DEFAULT_SURFACE
 from abplatform.client.profiles.eligibility import is_for
 from abplatform.flags.flag import Answer, Flag
-from abplatform.flags.serving import serve
+from abplatform.flags.serving import serve, serve_user
 
 
 class LookedUp(NamedTuple):
