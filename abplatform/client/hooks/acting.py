@@ -55,7 +55,7 @@ class Acting:
             original = originals.save(call.output, self._dialect.readable_folder(call))
             self._reply = self._reply._replace(output=originals.with_pointer(self._reply.output, original))
         for name in sorted({*self._signals, *map(acted_signal, self._acted)}):
-            conversation.signal(name)
+            conversation.signal(name, now)
         return self._reply
 
     def _parts(self, flags: Flags, now: int) -> Iterator[Part]:

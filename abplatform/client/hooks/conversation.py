@@ -63,8 +63,10 @@ class Conversation:
         known = {"user": self.user, "client": self.client, "session": self.session}
         return {"surface": surface, **self.laptop.attributes, **{n: v for n, v in known.items() if v}}
 
-    def signal(self, name: str) -> None:
-        event = {"type": "signal", "name": name, "value": 1, "client": self.client}
+    def signal(self, name: str, server_time: int) -> None:
+        """On the clock of the conversation's usage, which only a launcher has corrected to the server's."""
+        time = clock.to_datetime(server_time if self.is_launched else clock.now()).isoformat()
+        event = {"type": "signal", "name": name, "value": 1, "client": self.client, "time": time}
         self.state.record(event | {"user": self.user, "session": self.session})
 
     def expose(self, exposure: dict[str, Any], scope: str, offset: int, earlier_by: int = 0) -> None:

@@ -76,10 +76,10 @@ class Machine:
         self.lab.define(**{"variants": f"{{control: , new: {{value: {{profile: {profile}}}}}}}"} | keys)
         self.refresh()
 
-    def refresh(self, age=0):
+    def refresh(self, age=0, offset=0):
         local, runs = local_flags.LocalFlags(self.state), [self.lab.run()]
         write(local.flags_file, json.loads(flags_json(flags_of(runs), runs)))
-        status = local_flags.Status("relay", 0, time.time(), time.time() - age, has_tried=True)
+        status = local_flags.Status("relay", 0, time.time(), time.time() - age, offset, has_tried=True)
         write(local.status_file, status._asdict())
 
     def command(self, name, *arguments, stdin=b""):

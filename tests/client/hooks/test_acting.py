@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import shared
 
+from abplatform import clock
 from abplatform.agents.dialects import dialect_of, sender_of
 from abplatform.client.hooks import originals, programs
 
@@ -142,3 +143,15 @@ def test_captured_inputs_are_read_as_one_conversation(folder):
     assert (moments[:2], moments.count("prompt"), moments.count("stop")) == (["start", "prompt"], 1, 1)
     [counted] = [call for call in calls if call.command == "seq 7001 7005" and call.moment == "after_tool"]
     assert counted.output.split() == [str(n) for n in range(7001, 7006)]
+
+
+@pytest.mark.parametrize(("is_launched", "hours_added"), [(True, 2), (False, 0)])
+def test_signals_are_on_the_same_clock_as_the_usage_of_a_slow_laptop(machine, is_launched, hours_added):
+    machine.define()
+    machine.refresh(offset=2 * clock.HOUR)
+    if is_launched:
+        machine.set(session="launch", launched="claude-code")
+        machine.set(variants='{"test": {"variant": "new", "run": 1, "enrolled": true}}')
+    machine.hook("after_tool")
+    times = [clock.to_instant(clock.read_iso(signal["time"])) for signal in machine.sent("signal")]
+    assert [round((time - clock.now()) / clock.HOUR) for time in times] == [hours_added] * 2
