@@ -69,7 +69,7 @@ def _fleet_settings(options: Namespace) -> dict[str, str]:
     """Nothing that this machine's own user chose goes to the others."""
     defaults = {"url": laptop.setting("url"), "key": os.getenv("ABPLATFORM_KEY", "")}
     settings = _with_a_server(defaults | _given(options))
-    if is_own_key(settings["key"]) or settings["key"].strip().startswith("abp_admin_"):
+    if is_own_key(key := settings["key"].strip()) or key.startswith("abp_admin_"):
         raise InputError("Every user can read managed settings. Pass the team's client key with --key.")
     if options.user and not {"$", "%"} & set(options.user):
         raise InputError("That would make everybody one user. Name a variable: --user '$USER@example.com'.")

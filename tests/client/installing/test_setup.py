@@ -34,7 +34,8 @@ def test_the_teams_key_is_traded_once_and_never_stored(lab, server, machine, cli
     assert cli("signal", "mood", "1", "--user", "Ana@example.com").code == 0
     assert "bound" in cli("signal", "mood", "1", "--user", "bo").err
     assert "team's key" in cli("setup", "--user", "bo").err
-    assert "team's client key" in cli("setup", "--managed", "--key", own).err
+    for pasted in (own, f"{own}\n"):
+        assert "team's client key" in cli("setup", "--managed", "--key", pasted).err
 
     machine("second")
     refused = cli(*setup)
