@@ -95,14 +95,14 @@ def _set_up(settings: dict[str, str], *, keeps_key: bool) -> None:
         connection.send(batch_of([]), timeout=5)
         user = safe_id(settings["user"]) if settings["user"] else laptop.random_user_id()
         holder = holder_of(connection, user)
-        if holder and holder.user and not holder.is_ours:
+        if holder.user and not holder.is_ours:
             if settings["user"]:
                 raise InputError(
                     f"the key is bound to {quote(holder.user)}, and not to {quote(settings['user'])}. "
                     "Pass the team's key with --key"
                 )
             settings["user"] = user = holder.user
-        elif holder and not holder.user and not keeps_key:
+        elif not holder.user and not keeps_key:
             settings["key"] = own_key(connection, user)
     except InputError as error:
         raise InputError(f"Nothing was set up, because {str(error).removesuffix('.')}.") from None
@@ -115,7 +115,7 @@ def _set_up(settings: dict[str, str], *, keeps_key: bool) -> None:
     print(f"Saved the settings in {laptop.save_settings(settings)}")
     for done in shims.install():
         print(done)
-    if holder and (holder.user or not keeps_key):
+    if holder.user or not keeps_key:
         print("The key that was saved is your own: it sends only your events, and can be revoked alone.")
     else:
         print("The key was saved as it is, and is bound to nobody.")

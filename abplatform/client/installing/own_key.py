@@ -22,14 +22,8 @@ class Holder(NamedTuple):
     is_ours: bool  # whether it may send this user's events
 
 
-def holder_of(connection: Connection, user: str) -> Holder | None:
-    """None from a server that is too old to bind keys."""
-    try:
-        answer = connection.ask(f"/v1/keys/self?{urlencode({'user': user})}", timeout=SECONDS)
-    except HTTPError as error:
-        if error.code == 404:
-            return None
-        raise
+def holder_of(connection: Connection, user: str) -> Holder:
+    answer = connection.ask(f"/v1/keys/self?{urlencode({'user': user})}", timeout=SECONDS)
     return Holder(answer["user"], answer["sends_as_user"])
 
 
