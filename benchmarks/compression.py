@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
-sys.path.append(str(ROOT / "examples/harness"))
+sys.path.append(str(ROOT / "examples/profiles/compress-output"))
 from compression import compress_everything, compress_selectively, kind_of  # noqa: E402
 
 SOURCES = 40

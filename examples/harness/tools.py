@@ -3,18 +3,22 @@
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 from background import Jobs, Show
-from compression import compress_everything, compress_selectively
 from threads import Thread, tokens_in
 
 from abplatform.agents.transcripts.commands import describe
+from abplatform.events import RECOVERIES
+
+# The compressor is the one that stock agents get as a profile.
+sys.path.append(str(Path(__file__).parent.parent / "profiles/compress-output"))
+from compression import compress_everything, compress_selectively
 
 COMMAND_SECONDS = 300
 MAX_OUTPUT_CHARACTERS = 200_000
 COMPRESSING_VARIANTS = {"selective": "selective", "everything": "over-eager"}  # by the flag's value
-RECOVERIES = ("output_reopened", "command_rerun", "exploration_repeated", "search_narrowed")
 
 
 class Tools:

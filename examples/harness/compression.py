@@ -1,1 +1,0 @@
-../profiles/compress-output/compression.py
