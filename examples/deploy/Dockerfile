@@ -3,6 +3,7 @@ FROM python:3.11-slim
 COPY pyproject.toml README.md /source/
 COPY abplatform /source/abplatform
 COPY dashboards /source/dashboards
+COPY examples /source/examples
 COPY experiments /source/experiments
 COPY migrations /source/migrations
 RUN pip install --no-cache-dir /source && useradd --create-home abplatform
