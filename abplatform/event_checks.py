@@ -27,6 +27,7 @@ from abplatform.event_fields import (
     optional_text,
     other_usage,
     service_tier,
+    stored_json,
 )
 from abplatform.events import (
     BILLING_FIELDS,
@@ -45,10 +46,7 @@ from abplatform.events import (
     SessionClaim,
     ToolKind,
 )
-from abplatform.text import (
-    EXPOSURE_CONTEXT,
-    safe_id,
-)
+from abplatform.text import EXPOSURE_CONTEXT, safe_id
 
 MAX_CREDITS = 10**9
 MAX_VALUE = 10**12
@@ -186,7 +184,7 @@ def _checked_fields(sent: dict[Any, Any]) -> dict[str, Any]:
 def exposure_attributes(attributes: str | None, context: Mapping[str, Any]) -> str | None:
     kept = json.loads(attributes) if attributes else {}
     kept |= {name: context[name] for name in EXPOSURE_CONTEXT if context.get(name)}
-    return json.dumps(kept, ensure_ascii=False, sort_keys=True) if kept else None
+    return stored_json(kept)
 
 
 def _exposure(fields: dict[str, Any]) -> Exposure:
@@ -213,7 +211,7 @@ def _saving(fields: dict[str, Any]) -> Event:
         raise InputError("output_tokens: belongs only on a saving with the scope one_call")
     if variant := fields.pop("variant", None):
         kept = json.loads(fields.get("attributes") or "{}") | {VARIANT_ATTRIBUTE: variant}
-        fields["attributes"] = json.dumps(kept, ensure_ascii=False, sort_keys=True)
+        fields["attributes"] = stored_json(kept)
     stored = {column: fields.pop(name, None) for name, column in SAVING_FIELDS.items()}
     stored["value"] = float(stored["value"])
     return Event(**fields | stored)

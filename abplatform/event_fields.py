@@ -1,15 +1,14 @@
 """How an event's texts, counts and objects are checked and spelt, each by itself."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import Field, PlainValidator, Tag
 
 from abplatform.errors import InputError, quote
-from abplatform.events import MAX_OTHER_USAGE, tier_of
+from abplatform.events import MAX_OTHER_USAGE, MAX_TOKENS, tier_of
 from abplatform.text import MAX_ATTRIBUTES, MAX_TEXT_LENGTH, clean_text, scalar_text
-
-MAX_TOKENS = 10**12
 
 
 def required_text(value: object) -> str:
@@ -30,6 +29,11 @@ def _token_count(value: object) -> int | None:
     return value
 
 
+def stored_json(entries: Mapping[str, object]) -> str | None:
+    """The one spelling of an object in a column, so that equal objects are equal texts."""
+    return json.dumps(entries, ensure_ascii=False, sort_keys=True) if entries else None
+
+
 def encode_attributes(attributes: object) -> str | None:
     if attributes is None:
         return None
@@ -44,7 +48,7 @@ def encode_attributes(attributes: object) -> str | None:
         if (text := scalar_text(value)) is None:
             raise InputError(f"{quote(name)} must be text, a finite number or a boolean: nothing nests here")
         texts[required_text(name)] = clean_text(text)
-    return json.dumps(texts, ensure_ascii=False, sort_keys=True) if texts else None
+    return stored_json(texts)
 
 
 def service_tier(value: object) -> str | None:
@@ -60,7 +64,7 @@ def other_usage(amounts: object) -> str | None:
         if amount is not None and (type(amount) not in (int, float) or not 0 <= amount <= MAX_TOKENS):
             raise InputError(f"{quote(name)} must be a number from 0 to {MAX_TOKENS:,}")
     used = {required_text(name): n if n % 1 else int(n) for name, n in amounts.items() if n}
-    return json.dumps(used, ensure_ascii=False, sort_keys=True) if used else None
+    return stored_json(used)
 
 
 # What needs no cleaning is checked without a call into Python. All else goes on to the validator.

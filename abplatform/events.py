@@ -48,6 +48,7 @@ TOKEN_FIELDS = (
 RESULT_FIELDS = ("result_chars", "result_tokens")
 BILLING_FIELDS = ("service_tier", "web_searches", "other_usage")  # what else decides a call's price
 MAX_OTHER_USAGE = 16
+MAX_TOKENS = 10**12  # or of any other amount in a call's usage
 # Vendors' words for a call at the usual price.
 _STANDARD_TIERS = frozenset(
     ("", "standard", "default", "auto", "normal", "global", "not_available", "on_demand", "unspecified")

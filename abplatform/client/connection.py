@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # All that a bad network, a bad address or a bad answer can raise.
 FAILURES = (OSError, ValueError, LookupError, TypeError, StopIteration)
+NEVER_TAKEN = (400, 413)  # the statuses of a batch that would get the same answer at every retry
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 

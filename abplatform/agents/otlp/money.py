@@ -10,11 +10,10 @@ from abplatform.agents.labels import label
 from abplatform.agents.otlp.records import Record
 from abplatform.agents.usage.objects import snake_case
 from abplatform.errors import InputError
-from abplatform.events import MAX_OTHER_USAGE
+from abplatform.events import MAX_OTHER_USAGE, MAX_TOKENS
 from abplatform.text import MAX_TEXT_LENGTH
 
 USAGE_METRICS = ("token.usage", "token_usage", "cost.usage", "input_tokens")
-_LARGEST_AMOUNT = 10**12
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 512, 4000  # kinds of record, and the characters in the names of one
 
 
@@ -81,7 +80,7 @@ def is_usage(name: str) -> bool:
 
 def _amount(record: Record, name: str) -> float | None:
     if (number := record.number(name)) is not None:
-        return number if 0 <= number <= _LARGEST_AMOUNT else 1
+        return number if 0 <= number <= MAX_TOKENS else 1
     # Such as "$0.30", or a usage object as JSON.
     return 1 if re.match(r"\s*[{$€£\d].*?[1-9]", (record.raw(name) or "")[:200], re.DOTALL) else None
 

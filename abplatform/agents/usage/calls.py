@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from abplatform.agents.labels import label, model_name
 from abplatform.agents.usage.objects import get, members, snake_case, word
-from abplatform.events import COMPACTION, CREDITS_PER_DOLLAR, MAX_OTHER_USAGE, tier_of
+from abplatform.events import COMPACTION, CREDITS_PER_DOLLAR, MAX_OTHER_USAGE, MAX_TOKENS, tier_of
 
-_MAX_AMOUNT, _MAX_DEPTH = 10**12, 4
+_MAX_DEPTH = 4
 _INPUT, _OUTPUT = r"(?:prompt|input)_tokens?_details\.", r"(?:completion|output|candidates)_tokens?_details\."
 # What each path in a usage object means. Anthropic and Bedrock count the cache beside the input.
 _MEANINGS = {
@@ -167,10 +167,10 @@ def _collect(holder: Mapping[Any, Any], prefix: str, known: dict[str, Any], othe
             continue
         path, meaning = _path_and_meaning(prefix, name)
         if type(value) is int or (type(value) is not bool and isinstance(value, (int, float))):
-            if meaning and 0 <= value <= _MAX_AMOUNT:
+            if meaning and 0 <= value <= MAX_TOKENS:
                 known[meaning] = value
             elif value:
-                other[path] = value if 0 < value <= _MAX_AMOUNT else 1
+                other[path] = value if 0 < value <= MAX_TOKENS else 1
         elif isinstance(value, (str, bool)) or (type(value) is not dict and word(value)):
             if meaning not in (None, "nothing") or path.endswith(("tokens", "cost")):
                 other[path] = 1

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from urllib.error import HTTPError
 
-from abplatform.client.connection import FAILURES, Connection, Flags
+from abplatform.client.connection import FAILURES, NEVER_TAKEN, Connection, Flags
 from abplatform.client.files import delete_older
 from abplatform.client.hooks.local_flags import BEAT_SECONDS, TRUSTED_SECONDS, LocalFlags
 from abplatform.client.hooks.originals import delete_expired
@@ -64,7 +64,7 @@ def empty(outbox: Spool, connection: Connection, timeout: float = 15) -> None:
         try:
             connection.send(batch, timeout=timeout)
         except HTTPError as error:
-            if error.code not in (400, 413):  # which it would always answer
+            if error.code not in NEVER_TAKEN:
                 raise
         outbox.remove(name)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, Union
 from urllib.error import HTTPError
 
-from abplatform.client.connection import FAILURES, Connection, batch_of, explain
+from abplatform.client.connection import FAILURES, NEVER_TAKEN, Connection, batch_of, explain
 from abplatform.client.sdk.spool import BATCH_EVENTS, Journal, Spool, joined
 from abplatform.client.sdk.stamps import Stamper
 
@@ -111,7 +111,7 @@ class Sender:
                 if reasons := self._connection.send(self._stamper.settled(batch), timeout=15):
                     logger.warning("The server rejected %d events. The first: %s", len(reasons), reasons[0])
             except HTTPError as error:
-                if error.code not in (400, 413):
+                if error.code not in NEVER_TAKEN:
                     raise
                 logger.warning(
                     "A batch of events is dropped, because the server can never take it: %s", error
