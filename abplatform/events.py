@@ -190,7 +190,7 @@ class SessionClaim(NamedTuple):
     kind: Literal["owner", "device", "subagent", "launch", "cue", "start"]
     since: int  # by the clock of the user's machine
     parent: str | None = None
-    clock_offset: int | None = None  # what the launcher found that this clock needs added
+    clock_offset: int | None = None  # what to add to that clock to get the server's
     surface: str | None = None
     until: int | None = None
 

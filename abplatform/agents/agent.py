@@ -14,18 +14,8 @@ from abplatform.agents.systems import SystemPath
 ANY_OTLP_ENDPOINT = r"OTEL_EXPORTER_OTLP_(LOGS_|TRACES_|METRICS_)?ENDPOINT"
 COMMON_CHORES = frozenset(
     {"auth", "login", "logout", "mcp", "plugin", "plugins", "skill", "skills", "hooks", "config", "sandbox"}
-    | {
-        "update",
-        "upgrade",
-        "install",
-        "doctor",
-        "completion",
-        "help",
-        "version",
-        "sessions",
-        "models",
-        "logs",
-    }
+    | {"update", "upgrade", "install", "doctor", "completion"}
+    | {"help", "version", "sessions", "models", "logs"}
 )
 
 

@@ -1,1 +1,1 @@
-"""What runs on the user's side: the SDK and the launcher. It needs only the standard library."""
+"""What runs on the user's side: the SDK, launcher, hooks, sync and gateway, on the standard library alone."""

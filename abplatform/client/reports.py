@@ -20,7 +20,6 @@ CAUSES = {
     "profile_missing": "the profile{name} is not installed",
     "profile_invalid": "the profile{name} cannot be read",
     "profile_lacks_agent": "the profile{name} has nothing for this agent",
-    "profile_changed": "the profile{name} has changed since the assignment",
     "knob_not_allowed": "the laptop's owner has not allowed the setting{name}",
     "knob_unknown": "the setting{name} is not known for this agent",
     "bad_value": "the setting{name} has a value that cannot be used",

@@ -9,6 +9,5 @@ KINDS = kinds(
     search="Grep Glob WebSearch",
     subagent="Agent Task",
 )
-FETCHING = frozenset(
-    ("BashOutput", "TaskOutput", "AgentOutputTool")
-)  # they only get a result from the background
+# These only get a result from the background.
+FETCHING = frozenset(("BashOutput", "TaskOutput", "AgentOutputTool"))

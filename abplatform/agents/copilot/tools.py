@@ -9,6 +9,5 @@ KINDS = kinds(
     search="grep glob rg web_search",
     subagent="task",
 )
-FETCHING = frozenset(
-    ("read_bash", "read_powershell", "read_agent")
-)  # they only get a result from the background
+# These only get a result from the background.
+FETCHING = frozenset(("read_bash", "read_powershell", "read_agent"))

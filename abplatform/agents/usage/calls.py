@@ -78,11 +78,11 @@ class Call(NamedTuple):
 
 def calls_in(usage: Mapping[Any, Any]) -> list[Call]:
     """The request itself, then each of Anthropic's iterations that its counts leave out."""
-    get = usage.get
-    tier = get("service_tier") or get("serviceTier"), get("traffic_type") or get("trafficType")
-    place = (*tier, get("inference_geo"))
-    first = _call(usage, vendor_tier(*place, get("speed")))
-    iterations = get("iterations")
+    field = usage.get
+    tier = field("service_tier") or field("serviceTier"), field("traffic_type") or field("trafficType")
+    place = (*tier, field("inference_geo"))
+    first = _call(usage, vendor_tier(*place, field("speed")))
+    iterations = field("iterations")
     if not iterations or (len(iterations) == 1 and _type(iterations[0]) == "message"):
         return [first]
 
@@ -138,27 +138,27 @@ def _call(usage: Mapping[Any, Any], tier: str | None) -> Call:
     known: dict[str, Any] = {}
     other: dict[str, float] = {}
     _collect(usage, "", known, other)
-    get = known.get
-    read, written = get("read_beside", get("read")), get("written_beside", get("written"))
-    if (whole := get("whole_input")) is not None:
-        whole += get("tool_input", 0)
-    elif (whole := get("input")) is not None and "read" not in known and "written" not in known:
+    amount = known.get
+    read, written = amount("read_beside", amount("read")), amount("written_beside", amount("written"))
+    if (whole := amount("whole_input")) is not None:
+        whole += amount("tool_input", 0)
+    elif (whole := amount("input")) is not None and "read" not in known and "written" not in known:
         whole += (read or 0) + (written or 0)
-    output = get("output", 0) + get("thoughts", 0) if "output" in known or "thoughts" in known else None
-    if whole is not None and (beyond := get("total", 0) - whole - (output or 0)) > 0:
-        if beyond == get("reasoning"):  # xAI's output leaves it out
+    output = amount("output", 0) + amount("thoughts", 0) if "output" in known or "thoughts" in known else None
+    if whole is not None and (beyond := amount("total", 0) - whole - (output or 0)) > 0:
+        if beyond == amount("reasoning"):  # xAI's output leaves it out
             output = (output or 0) + beyond
         else:
             other["tokens_beyond_input_and_output"] = beyond
     for_an_hour = min(known["written_1h"], written or 0) if "written_1h" in known else None
     for name in _PRICED_APART:
-        if get(name):
+        if amount(name):
             other[name] = known[name]
     # A gateway gives 0 for a model that it does not know. With a team's own key, `cost` is only its fee.
-    dollars = get("dollars", 0) + (get("upstream_dollars", 0) if usage.get("is_byok") else 0)
+    dollars = amount("dollars", 0) + (amount("upstream_dollars", 0) if usage.get("is_byok") else 0)
     tokens = Tokens(whole, output, read, written, for_an_hour)
     credits = dollars * CREDITS_PER_DOLLAR or None
-    return Call(tokens, None, None, tier, get("web_searches") or None, None, credits).with_usage(other)
+    return Call(tokens, None, None, tier, amount("web_searches") or None, None, credits).with_usage(other)
 
 
 def _collect(holder: Mapping[Any, Any], prefix: str, known: dict[str, Any], other: dict[str, float]) -> None:

@@ -33,7 +33,7 @@ def managed_text(settings: Mapping[str, str], system: str | None = None) -> str:
     for each in [system] if system else SYSTEMS:
         parts.append(
             f"# {each}: save {settings['url'].rstrip('/')}/client/abplatform.pyz as {_CLIENT.on(each)},\n"
-            "# and add each text below to its file. Only administrators may be able to change these files."
+            "# and add each text below to its file. Make these files writable by administrators alone."
         )
         parts += [f"==> {path} <==\n{text}" for path, text in managed_files(settings, each).items()]
     return "\n\n".join(parts)

@@ -1,1 +1,1 @@
-"""The Python SDK."""
+"""The Python SDK: `Client`, its sessions, and the threads that follow flags and send events."""

@@ -44,10 +44,8 @@ def _start(_worker: int, settings: str) -> subprocess.Popen[bytes]:
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(
-            subprocess, "CREATE_NO_WINDOW", 0
-        ),  # the same on Windows: out of Ctrl-C's reach
+        start_new_session=True,  # out of Ctrl-C's reach, as the next line puts it on Windows
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
     if successor.stdin:
         successor.stdin.write(settings.encode())
