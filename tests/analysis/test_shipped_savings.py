@@ -201,3 +201,30 @@ def test_an_invalid_holdout_is_not_used_and_its_users_still_save_nothing(team):
     team.spend((2, 3))
     assert is_about((savings := team.savings()).per_month, 0.75 * 0.2 * BILL)
     assert [*shipped.warnings(savings)] == ["The holdout holdout is invalid, so it is not used."]
+
+
+@pytest.mark.parametrize(
+    ("targeting", "dollars", "basis"),
+    [
+        ({}, 0.75 * 0.2 * BILL, "experiments"),
+        ({"targeting": "{surface: cli}"}, 0.75 * 0.2 * BILL / 2, "holdout"),
+    ],
+)
+def test_a_holdout_of_some_users_does_not_stand_for_a_change_that_others_have(
+    team, targeting, dollars, basis
+):
+    """The holdout sees half of the team. Every user is taken to have its chance of being held out."""
+    team.ships(**targeting)
+    team.start("holdout", 2, lambda n: n // 2 % 4 > 0, range(60), targeting="{surface: cli}", **HOLDOUT)
+    team.spend(range(2, 6), lambda n: 0.8 ** (n // 2 % 4 > 0 or n >= 60))
+    savings = team.savings()
+    assert (savings.per_month.dollars, savings.per_month.basis) == (pytest.approx(dollars, rel=0.02), basis)
+    assert bool(savings.unused_holdouts) == (basis == "experiments")
+
+
+def test_a_holdout_whose_rollout_rose_keeps_its_earlier_days(team):
+    team.ships()
+    team.start("holdout", 2, lambda n: n // 2 % 4 > 0, rollout="99.9%", **HOLDOUT)
+    team.spend(range(2, 8), lambda n: 0.9 ** (n // 2 % 4 > 0))
+    team.edit("holdout", 6, rollout="100%")
+    assert is_about(team.savings().so_far, 6 * 90, "holdout")

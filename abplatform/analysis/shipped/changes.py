@@ -106,6 +106,15 @@ def are_apart(one: Run, other: Run) -> bool:
     )
 
 
+def includes(one: Run, other: Run) -> bool:
+    """Whether their targeting shows that every user of the other is a user of the one."""
+
+    def is_within(theirs: object, mine: object) -> bool:
+        return {*theirs} <= {*mine} if isinstance(theirs, list) and isinstance(mine, list) else theirs == mine
+
+    return all(is_within(other.plan.targeting.get(name), mine) for name, mine in one.plan.targeting.items())
+
+
 class Compounded:
     """Each change saves its share of what the ones before it left: two savings of 20% make 36%, not 40%.
 

@@ -19,6 +19,7 @@ from abplatform.analysis.shipped.changes import (
     Span,
     are_apart,
     changes_of,
+    includes,
     runs_that_tested,
     share_within,
 )
@@ -66,17 +67,28 @@ class Shipping:
 
 
 class _Holdout:
-    def __init__(self, run: Run, results: Results) -> None:
+    def __init__(self, run: Run, results: Results, changes: Sequence[Change]) -> None:
         self.run, self.results = run, results
         [(name, arm)] = results.treatments.items()
         self.span: Span = (run.starts_at or 0, run.cutoff(name) or math.inf)
         self.held_out = run.rollout * run.plan.shares[run.plan.control]
         self.rate = _saved(arm.worth) if arm.worth else np.full(3, np.nan)  # with nobody held out
-        self.days = arm.worth.days if arm.worth else 0
+        # The rate is scaled from the days since the rollout last rose, but it holds for the earlier ones too.
+        earlier = max((run.ramped_at or 0) - self.span[0], 0) / clock.DAY
+        self.days = arm.worth.days + earlier if arm.worth else 0
         self.is_carried_forward = False
         self.unused_because = "has too little data so far" if np.isnan(self.rate).any() else None
         if arm.verdict == "invalid":
             self.unused_because = "is invalid"
+        elif any(map(self._sees_only_part_of, changes)):  # whose other users would then count for nothing
+            self.unused_because = "targets only some of the users who have a shipped change"
+
+    def _sees_only_part_of(self, change: Change) -> bool:
+        is_held = any(
+            not each.is_default and each.since < self.span[1] and self.span[0] < (each.until or math.inf)
+            for each in change.shipments
+        )
+        return is_held and not are_apart(self.run, change.run) and not includes(self.run, change.run)
 
     def holds(self, change: Change, instant: float) -> bool:
         shipment = change.at(instant)
@@ -163,7 +175,7 @@ def shipped_savings(shipping: Shipping, results: ResultsByRun) -> ShippedSavings
         unknown = dict.fromkeys(("per_month", "so_far", "since", "until"))
         return ShippedSavings(**unknown, holdouts=[], unused_holdouts={}, changes=[], is_complete=False)
     changes, end = changes_of(shipping.shipments, shipping.runs, results), shipping.usage_ends_at
-    holdouts = [_Holdout(run, results[run.key, run.number]) for run in shipping.holdouts]
+    holdouts = [_Holdout(run, results[run.key, run.number], changes) for run in shipping.holdouts]
     timeline = _Timeline(changes, holdouts)
     days = {
         each: min(each.days, (min(each.span[1], end) - each.span[0]) / clock.DAY) for each in timeline.used
