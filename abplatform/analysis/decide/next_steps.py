@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ _PLAIN_IN_YAML = re.compile(r"(?!(?i:true|false|yes|no|on|off|null)$)[A-Za-z][\w
 
 def to_ship(comparison: Comparison, headline: str, checks: Sequence[Check]) -> Outline:
     name = comparison.variant
-    line = f"ship: {name if _PLAIN_IN_YAML.fullmatch(name) else json.dumps(name)}"
+    line = f"ship: {name if _PLAIN_IN_YAML.fullmatch(name) else json.dumps(name, ensure_ascii=False)}"
     next_step = f"To give it to everybody, add `{line}` to the experiment's file."
     return Outline("ship", headline, checks, next_step, line_to_add=line)
 
@@ -37,7 +38,7 @@ def after_harm(comparison: Comparison) -> str:
 
 
 def stop_it(run: Run, variant: str) -> str:
-    command = f"abplatform stop {run.key} --variant {variant} --reason TEXT"
+    command = f"abplatform stop {run.key} --variant {shlex.quote(variant)} --reason TEXT"
     return f"Its users still get it, so stop it on the experiment's page or with `{command}`."
 
 
