@@ -12,6 +12,7 @@ from sqlalchemy import Connection, select
 
 from abplatform import clock
 from abplatform.event_checks import MAX_CLOCK_LEAD
+from abplatform.events import SAVING
 from abplatform.store.db import shared_settings
 from abplatform.store.db.arrow_rows import Insertion
 from abplatform.store.db.dialects import all_rows, is_among
@@ -41,6 +42,7 @@ class Bulk(NamedTuple):
     zone: tzinfo
     insertion: Insertion  # of the built-in rows
     sheets: BulkSheets
+    has_usage: bool  # a saving is no sign that usage still arrives
 
 
 def bulk_roller(connection: Connection) -> Callable[[pa.Table, PriceBook], Bulk]:
@@ -54,12 +56,12 @@ def bulk_roller(connection: Connection) -> Callable[[pa.Table, PriceBook], Bulk]
 
 def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
     """As `note_arrivals`, for distinct events that were all new and are stored as they were rolled up."""
-    sequence, now = interrupt_refreshers(connection), clock.now()
+    sequence, arrived_at = interrupt_refreshers(connection), clock.now() if bulk.has_usage else 0
     if (bulk.zone, list(bulk.rows.own)) != (shared_settings.time_zone(connection), own_measures(connection)):
         moments = [
             (user, start + offset) for user, start in bulk.days for offset in (0, clock.DAY // 2, clock.DAY)
         ]
-        queue(connection, moments, arrived_at=now)
+        queue(connection, moments, arrived_at=arrived_at)
         return
     store_bulk_sheets(connection, bulk.sheets, sequence)
     # A day that has other events too must be read whole.
@@ -80,10 +82,10 @@ def note_bulk_arrivals(connection: Connection, bulk: Bulk) -> None:
     if theirs := set(connection.scalars(waiting.where(is_among(connection, late_signals.c.user, users)))):
         shared |= {day for day in bulk.days if day[0] in theirs}
     if shared := bulk.with_late_signals | (shared and shared.intersection(bulk.days)):
-        queue(connection, shared, arrived_at=now)
-        store(connection, bulk.rows.without(shared), bulk.days, sequence, now)
+        queue(connection, shared, arrived_at=arrived_at)
+        store(connection, bulk.rows.without(shared), bulk.days, sequence, arrived_at)
     else:
-        store(connection, bulk.rows, bulk.days, sequence, now, bulk.insertion.run)
+        store(connection, bulk.rows, bulk.days, sequence, arrived_at, bulk.insertion.run)
 
 
 def _roll_up(events: pa.Table, book: PriceBook, *, zone: tzinfo, own: list[Measure], is_sqlite: bool) -> Bulk:
@@ -104,7 +106,8 @@ def _roll_up(events: pa.Table, book: PriceBook, *, zone: tzinfo, own: list[Measu
     built_in = pa.table({name: pa.array(values, from_pandas=True) for name, values in rows.built_in.items()})
     late = {days[n] for n in day[anchors(columns).is_doubtful].tolist()}
     sheets = bulk_sheets(days, columns, book, is_sqlite=is_sqlite)
-    return Bulk(days, late, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite), sheets)
+    has_usage = events["type"].unique().to_pylist() != [SAVING]
+    return Bulk(days, late, rows, zone, Insertion(rollups, built_in, is_sqlite=is_sqlite), sheets, has_usage)
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:

@@ -86,3 +86,4 @@ def test_savings_change_no_other_number(lab):
     rows = "".join(f"{at(60)},u{n},t,saving,test,5,every_call,true\n" for n in range(20))
     lab.import_text("time,user,session,type,experiment,tokens,scope,applied\n" + rows)
     assert numbers() == before
+    assert heard() == last
