@@ -1,13 +1,13 @@
 """Count what was rejected, by cause and by the key that sent it."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, func, literal_column, select
+from sqlalchemy import ColumnElement, Connection, case, func, literal_column, select
 
 from abplatform import clock
 from abplatform.agents.otlp.money import UnreadUsageError
@@ -24,6 +24,8 @@ from abplatform.store.events.reconcile import unclaimed
 
 RECENT = clock.DAY  # a cause that was not seen for so long is over, and its count starts again if it returns
 REFUSED = "refused "  # begins the causes that count whole requests
+NAMES_KEPT_APART = 10  # for each key: of unknown fields, and of unknown experiments
+_SLOT = " #"  # parts such a cause from the number of its row
 
 
 class Rejection(StrEnum):
@@ -43,6 +45,7 @@ class Rejection(StrEnum):
     OTHER = "other"
 
 
+_BY_NAME = (Rejection.UNKNOWN_FIELD, Rejection.UNKNOWN_EXPERIMENT)
 _BEGINNINGS = {
     Rejection.UNKNOWN_FIELD: re.compile(r"unknown field |has [\d,]+ fields"),
     Rejection.UNKNOWN_EXPERIMENT: re.compile("unknown experiment "),
@@ -75,6 +78,9 @@ class Tally(NamedTuple):
         return Tally(self.times + other.times, latest.last_at, latest.last_reason)
 
 
+Count = tuple[Counted, Tally]
+
+
 def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected]]) -> None:
     if not (errors := [(batch, error) for batch, each in rejected.items() for _, error in each]):
         return
@@ -84,16 +90,35 @@ def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected
         if isinstance(error, UnknownVariantError)
     }
     write_rows(connection, stray_users, [(*key, *strays[key]) for key in sorted(strays)])
-    add_counts(
-        connection,
-        (
-            (Counted(*_cause(error), unclaimed.number(batch.origin.sender)), Tally(1, batch.now, str(error)))
-            for batch, error in errors
-        ),
-    )
+    counts = [
+        (Counted(*_cause(error), unclaimed.number(batch.origin.sender)), Tally(1, batch.now, str(error)))
+        for batch, error in errors
+    ]
+    add_counts(connection, _apart_by_name(connection, counts))
 
 
-def add_counts(connection: Connection, counts: Iterable[tuple[Counted, Tally]]) -> None:
+def _apart_by_name(connection: Connection, counts: list[Count]) -> Iterator[Count]:
+    """Each unknown name takes one of a few numbered rows while it goes on. The rest share the plain one."""
+    slots: dict[Counted, dict[str, str]] = defaultdict(dict)  # the numbered cause of each reason
+    if named := [(counted, tally) for counted, tally in counts if counted.cause in _BY_NAME]:
+        senders = rejections.c.sender.in_({counted.sender for counted, _ in named})
+        goes_on = rejections.c.last_at > min(tally.last_at for _, tally in named) - RECENT
+        for counted, tally in stored_counts(connection, senders, goes_on):
+            if _SLOT in counted.cause:
+                slots[counted._replace(cause=_plain(counted.cause))][tally.last_reason] = counted.cause
+    for counted, tally in counts:
+        taken = slots[counted]
+        if counted.cause in _BY_NAME and len(taken) < NAMES_KEPT_APART:
+            numbered = (f"{counted.cause}{_SLOT}{n}" for n in range(NAMES_KEPT_APART))
+            taken.setdefault(tally.last_reason, next(each for each in numbered if each not in taken.values()))
+        yield counted._replace(cause=taken.get(tally.last_reason, counted.cause)), tally
+
+
+def _plain(cause: str) -> str:
+    return cause.partition(_SLOT)[0]
+
+
+def add_counts(connection: Connection, counts: Iterable[Count]) -> None:
     sums: dict[Counted, Tally] = {}
     for counted, tally in counts:
         sums[counted] = tally.plus(sums.get(counted))
@@ -167,9 +192,9 @@ class Cause:
     senders: Counter[str | None] = field(default_factory=Counter)  # by key, where that is known
 
 
-def stored_counts(connection: Connection) -> list[tuple[Counted, Tally]]:
-    width = len(Counted._fields)
-    return [(Counted(*row[:width]), Tally(*row[width:])) for row in connection.execute(select(rejections))]
+def stored_counts(connection: Connection, *chosen: ColumnElement[bool]) -> list[Count]:
+    width, rows = len(Counted._fields), connection.execute(select(rejections).where(*chosen))
+    return [(Counted(*row[:width]), Tally(*row[width:])) for row in rows]
 
 
 def all_rejections(connection: Connection) -> list[Cause]:
@@ -182,12 +207,13 @@ def all_rejections(connection: Connection) -> list[Cause]:
     return causes(connection, counts)
 
 
-def causes(connection: Connection, counts: list[tuple[Counted, Tally]]) -> list[Cause]:
+def causes(connection: Connection, counts: list[Count]) -> list[Cause]:
     """The latest first. The keys for which a cause is over are kept apart from those for which it goes on."""
-    names, found = key_names(connection) if counts else {}, dict[tuple[str, str, bool], Cause]()
+    names, found = key_names(connection) if counts else {}, dict[tuple[object, ...], Cause]()
     since = clock.now() - RECENT
     for counted, tally in sorted(counts, reverse=True, key=lambda each: each[1].last_at):
-        first = Cause(counted.cause, counted.experiment, tally.last_at, tally.last_reason)
-        cause = found.setdefault((counted.cause, counted.experiment, tally.last_at > since), first)
+        first = Cause(_plain(counted.cause), counted.experiment, tally.last_at, tally.last_reason)
+        reason = tally.last_reason if _SLOT in counted.cause else None
+        cause = found.setdefault((first.name, reason, counted.experiment, tally.last_at > since), first)
         cause.senders[names.get(counted.sender)] += tally.times
     return list(found.values())

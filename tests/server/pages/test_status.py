@@ -175,7 +175,7 @@ def test_each_cause_of_rejection_has_its_own_count(lab):
     site.send(call(colour=1), call(size=1), call(credits=-1), call(time="noon"), {"id": "x", "type": "task"})
     assert sorted(site.titles()) == sorted(
         [
-            "2 events were rejected, because a field is unknown.",
+            *["1 event was rejected, because a field is unknown."] * 2,
             "1 event for test was rejected, because the variant is unknown.",
             *(
                 f"1 event was rejected, because the {why}."
