@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 from sqlalchemy import ColumnElement, Connection, Row, Table, and_, bindparam, delete, insert, select, update
 
 from abplatform import clock
@@ -17,6 +16,7 @@ from abplatform.store.db.schema.events import events, exposures, imports, shared
 from abplatform.store.imports.shared_rows import EVENT_KEY, EXPOSURE_KEY, Holders
 from abplatform.store.runs.verdicts import note_removal
 from abplatform.store.totals.changes import note_edits
+from abplatform.telemetry.tables.arrays import table_of
 from abplatform.telemetry.tables.reading import Fingerprint
 
 REMOVAL = "an import replaced rows"
@@ -121,7 +121,7 @@ def _hand_over(connection: Connection, table: Table, holders: Holders, these: Co
     names, key = (EVENT_KEY, EVENT_KEY[:2]) if table is events else (EXPOSURE_KEY, EXPOSURE_KEY[:-1])
     if not (found := all_rows(connection, select(*(table.c[name] for name in names)).where(these))):
         return 0
-    rows = pa.table(dict(zip(names, map(list, zip(*found, strict=True)), strict=True)))
+    rows = table_of(names, found)
     heirs = [
         {f"of_{name}": value for name, value in zip(key, row, strict=False)} | {"heir": holder}
         for row, holder in zip(found, holders.of(rows).tolist(), strict=True)

@@ -15,8 +15,8 @@ from abplatform.store.imports.import_log import REMOVAL, Source
 from abplatform.store.imports.shared_rows import AMOUNTS, marks_of, note_shared
 from abplatform.store.runs.verdicts import note_removal
 from abplatform.store.totals.changes import note_edits
-from abplatform.telemetry.tables.arrays import Mask, grouped, where
-from abplatform.telemetry.tables.ids import ALL_MODELS, DAILY_ID, DAY_ID_LENGTH
+from abplatform.telemetry.tables.arrays import Mask, grouped, table_of, where, with_column
+from abplatform.telemetry.tables.ids import ALL_MODELS, DAILY_ID, DAY_ID_LENGTH, is_daily_id
 
 
 class Room(NamedTuple):
@@ -49,7 +49,7 @@ def can_replace(rows: pa.Table, *, replace: bool) -> Mask:
 def stored_in_place_of(connection: Connection, rows: pa.Table) -> list[Place]:
     """Only the places where an import has stored something."""
     users, ids = rows["user"], rows["id"]
-    is_total = pc.match_substring_regex(ids, f"^{DAILY_ID.pattern}$")
+    is_total = is_daily_id(ids)
     first = pc.if_else(is_total, pc.utf8_slice_codeunits(ids, 0, DAY_ID_LENGTH), ids)
     last = pc.if_else(is_total, pc.binary_join_element_wise(first, "~", ""), ids)
     of_row, firsts = grouped(users, first)
@@ -94,14 +94,13 @@ def make_room(connection: Connection, rows: pa.Table, source: Source, *, replace
                 continue
             # Another tool's total may have come from a row with the same number.
             day, _, row = ids[n].rpartition(":")
-            if (spare := f"{day}:0{first_import:09}{row}") in sources or sources.get(
-                ids[n]
-            ) in source.other_tools:
+            spare = f"{day}:0{first_import:09}{row}"
+            if spare in sources or sources.get(ids[n]) in source.other_tools:
                 ids[n], is_changed = spare, True
     if gone:
         _delete(connection, sorted(gone, key=lambda each: (each.user, each.id)))
     if is_changed:
-        rows = rows.set_column(rows.column_names.index("id"), "id", pa.array(ids)).filter(is_current)
+        rows = with_column(rows, "id", pa.array(ids)).filter(is_current)
     return Room(rows, len(gone))
 
 
@@ -110,7 +109,7 @@ def _delete(connection: Connection, gone: list[Stored]) -> None:
     connection.execute(one, [{"owner": each.user, "gone": each.id} for each in gone])
     note_edits(connection, [(each.user, each.time) for each in gone])
     note_removal(connection, REMOVAL)
-    table = pa.table(dict(zip(Stored._fields, map(list, zip(*gone, strict=True)), strict=True)))
+    table = table_of(Stored._fields, gone)
     marks, sources = marks_of(table), table["source"].to_numpy()
     for source in np.unique(sources).tolist():
         note_shared(connection, source, marks[sources == source])

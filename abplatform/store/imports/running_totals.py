@@ -17,9 +17,9 @@ from abplatform.events import TOKEN_FIELDS
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events as stored
-from abplatform.telemetry.tables.arrays import Mask, Shelf, grouped_by, joined, where
+from abplatform.telemetry.tables.arrays import Mask, Shelf, grouped_by, joined, where, with_column
 from abplatform.telemetry.tables.ids import identified
-from abplatform.telemetry.tables.reading import Reading
+from abplatform.telemetry.tables.reading import Reading, credits_of
 from abplatform.telemetry.tables.spool import Chunk
 
 _AMOUNTS = ("credits", *TOKEN_FIELDS)
@@ -58,7 +58,7 @@ def as_steps(database: Database, reading: Reading, chunks: list[Chunk], *, repla
             is_call = where(pc.equal(events["type"], "model_call"))
             if is_call.any():
                 steps = _steps(database, reading.table.path, events.filter(is_call), replace=replace)
-                reading.reported_credits -= _credits(events.filter(is_call)) - _credits(steps)
+                reading.reported_credits -= credits_of(events.filter(is_call)) - credits_of(steps)
                 events = joined([steps, events.filter(~is_call)])
             chunk = chunk._replace(event_pieces=[shelf.put(events)])
         done.append(chunk)
@@ -69,9 +69,8 @@ def _steps(database: Database, path: Path, calls: pa.Table, *, replace: bool) ->
     if "session" not in calls.column_names or calls["session"].null_count:
         raise InputError(f"{path}: --running-total needs a session and a time of day in every row.")
     calls = _in_order(calls)
-    calls = calls.take(
-        np.sort(len(calls) - 1 - grouped_by(calls[::-1], ("user", "id")).firsts)
-    )  # last copies
+    last_copies = len(calls) - 1 - grouped_by(calls[::-1], ("user", "id")).firsts
+    calls = calls.take(np.sort(last_copies))
     session_of = np.cumsum(_starts(calls)) - 1
     before = _stored_before(database, path, calls, replace=replace)
     for name in (name for name in _AMOUNTS if name in calls.column_names):
@@ -89,7 +88,7 @@ def _steps(database: Database, path: Path, calls: pa.Table, *, replace: bool) ->
         steps = np.full(len(calls), np.nan)
         steps[known] = np.maximum(totals - previous, 0).round(9)
         column = pa.array(steps, mask=np.isnan(steps)).cast(calls[name].type)
-        calls = calls.set_column(calls.column_names.index(name), name, column)
+        calls = with_column(calls, name, column)
     return calls
 
 
@@ -130,7 +129,3 @@ def _in_order(rows: pa.Table) -> pa.Table:
 
 def _starts(rows: pa.Table) -> Mask:
     return np.diff(grouped_by(rows, ("user", "session")).of_row, prepend=-1) > 0
-
-
-def _credits(events: pa.Table) -> float:
-    return float(pc.sum(events["credits"], min_count=0).as_py()) if "credits" in events.column_names else 0.0

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from abplatform import clock
 from abplatform.events import Event
 from abplatform.store.db.arrow_rows import select_for_each
-from abplatform.telemetry.tables.arrays import grouped_by, records, where, whole
+from abplatform.telemetry.tables.arrays import grouped_by, records, where, whole, with_column
 
 
 def with_stored_ids(connection: Connection, events: pa.Table) -> pa.Table:
@@ -46,7 +46,7 @@ def with_stored_ids(connection: Connection, events: pa.Table) -> pa.Table:
             unclaimed[n].remove(twin)
         chosen.append((twin or event).id)
     adopted = pc.replace_with_mask(ids, pa.array(is_open), pa.array(chosen, pa.string()))
-    return events.set_column(events.column_names.index("id"), "id", adopted)
+    return with_column(events, "id", adopted)
 
 
 def _is_same_call(event: Event, stored: Event) -> bool:

@@ -15,7 +15,7 @@ from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.events import shared_rows
 from abplatform.telemetry.tables.arrays import Places, in_threads, whole
-from abplatform.telemetry.tables.ids import DAILY_ID, digests
+from abplatform.telemetry.tables.ids import digests, is_daily_id
 from abplatform.telemetry.tables.spool import Chunk
 
 AMOUNTS = ("credits", "input_tokens", "output_tokens", "value")
@@ -28,7 +28,7 @@ def marks_of(rows: pa.Table) -> Marks:
     names: Sequence[str] = EXPOSURE_KEY
     if "id" in rows.column_names:
         ids, names = whole(rows["id"]), EVENT_KEY
-        is_total = pc.match_substring_regex(ids, f"^{DAILY_ID.pattern}$")
+        is_total = is_daily_id(ids)
         known = {"user": rows["user"], "id": ids}
         if is_total.true_count:
             known["id"] = pc.if_else(is_total, pc.replace_substring_regex(ids, r"\d+$", ""), ids)

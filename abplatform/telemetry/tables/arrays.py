@@ -100,6 +100,16 @@ def records(table: pa.Table, record: type[Record]) -> list[Record]:
     return [record(*row) for row in zip(*columns, strict=True)]
 
 
+def table_of(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> pa.Table:
+    """There must be a row."""
+    return pa.table(dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)))
+
+
+def with_column(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
+    """In the place of the one that has this name."""
+    return table.set_column(table.column_names.index(name), name, column)
+
+
 def joined(tables: Iterable[pa.Table]) -> pa.Table:
     """The rows of all, with the columns of any."""
     return pa.concat_tables(tables, promote_options="default").combine_chunks()

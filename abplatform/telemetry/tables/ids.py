@@ -39,6 +39,10 @@ def identified(events: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
+def is_daily_id(ids: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(ids, f"^{DAILY_ID.pattern}$")
+
+
 def alike_users(users: Iterable[str]) -> tuple[str, str] | None:
     """The first two that may be one person, typed in two ways."""
     spellings: dict[str, str] = {}

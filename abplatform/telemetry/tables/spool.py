@@ -11,7 +11,16 @@ import pyarrow.compute as pc
 
 from abplatform import clock
 from abplatform.events import Exposure
-from abplatform.telemetry.tables.arrays import Places, Shelf, grouped_by, in_threads, joined, where, whole
+from abplatform.telemetry.tables.arrays import (
+    Places,
+    Shelf,
+    grouped_by,
+    in_threads,
+    joined,
+    where,
+    whole,
+    with_column,
+)
 from abplatform.telemetry.tables.columns import ROW
 from abplatform.telemetry.tables.rows import NO_ID
 
@@ -86,7 +95,7 @@ class Spool:
                 return table
             users = whole(table["user"]).dictionary_encode()
             names = pa.array([stored_as[user] for user in users.dictionary.to_pylist()], pa.string())
-            return table.set_column(table.column_names.index("user"), "user", names.take(users.indices))
+            return with_column(table, "user", names.take(users.indices))
 
         is_large = (runs >= RUNS_PER_CHUNK // 2) & (not whole_users)
         count = shared = int(runs[~is_large].sum()) // RUNS_PER_CHUNK + 1
