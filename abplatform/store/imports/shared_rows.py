@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from abplatform.events import Exposure
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import write_rows
-from abplatform.store.db.schema.events import shared_rows
-from abplatform.telemetry.tables.arrays import Places, in_threads, whole
+from abplatform.store.db.schema.events import events, exposures, shared_rows
+from abplatform.telemetry.tables.arrays import Places, in_threads, table_of, whole
 from abplatform.telemetry.tables.ids import digests, is_daily_id
-from abplatform.telemetry.tables.spool import Chunk
+from abplatform.telemetry.tables.spool import CHUNK_ROWS, Chunk
 
 AMOUNTS = ("credits", "input_tokens", "output_tokens", "value")
 EVENT_KEY, EXPOSURE_KEY = ("user", "id", *AMOUNTS), (*Exposure._fields[:5], "time")
@@ -56,12 +56,38 @@ def note_file(
     """All of its rows, which is quicker than asking which of them another import had stored."""
 
     def marked(chunk: Chunk) -> list[Marks]:
-        events = with_events and chunk.events()
-        return [marks_of(rows) for rows in (events and identified(events), chunk.exposures()) if rows]
+        own = with_events and chunk.events()
+        return [marks_of(rows) for rows in (own and identified(own), chunk.exposures()) if rows]
 
     for found in filter(None, in_threads(marked, chunks)):
         with database.write() as connection:
             note_shared(connection, source, np.concatenate(found))
+
+
+def drop_unused_marks(database: Database) -> None:
+    """So that no digest outlasts its row. Notes that are added meanwhile stay as they are."""
+    with database.read(time_limit=None) as connection:
+        rows = connection.execute(select(shared_rows))
+        if not (notes := {(source, batch): _decoded(text) for source, batch, text in rows}):
+            return
+        noted = np.unique(np.concatenate(list(notes.values())))
+        is_used = np.zeros(len(noted), bool)
+        for table, names in ((events, EVENT_KEY), (exposures, EXPOSURE_KEY)):
+            imported = select(*table.c[names]).where(table.c.source.is_not(None))
+            for some in connection.execute(imported.execution_options(yield_per=CHUNK_ROWS)).partitions():
+                marks = marks_of(table_of(names, some))
+                places = np.searchsorted(noted, marks) % len(noted)
+                is_used[places[noted[places] == marks]] = True
+    for (source, batch), marks in notes.items():
+        if len(kept := marks[is_used[np.searchsorted(noted, marks)]]) < len(marks):
+            with database.write() as connection:
+                gone = connection.execute(delete(shared_rows).filter_by(source=source, batch=batch))
+                if gone.rowcount and len(kept):  # unless its import has been taken out
+                    note_shared(connection, source, kept)
+
+
+def _decoded(text: str) -> Marks:
+    return np.frombuffer(b64decode(text), "<u8")
 
 
 class Holders:
@@ -69,7 +95,7 @@ class Holders:
 
     def __init__(self, connection: Connection, but: Collection[int]) -> None:
         others = select(shared_rows.c.source, shared_rows.c.marks).where(shared_rows.c.source.not_in(but))
-        self._notes = [(n, np.frombuffer(b64decode(text), "<u8")) for n, text in connection.execute(others)]
+        self._notes = [(n, _decoded(text)) for n, text in connection.execute(others)]
 
     def __bool__(self) -> bool:
         return bool(self._notes)

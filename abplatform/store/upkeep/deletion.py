@@ -11,7 +11,14 @@ from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import is_among
 from abplatform.store.db.schema import metadata
-from abplatform.store.db.schema.events import events, exposures, rejections, stray_users, unclaimed_events
+from abplatform.store.db.schema.events import (
+    events,
+    exposures,
+    rejections,
+    shared_rows,
+    stray_users,
+    unclaimed_events,
+)
 from abplatform.store.db.schema.totals import (
     changed_days,
     late_signals,
@@ -59,6 +66,7 @@ def forget(database: Database, user: str) -> dict[str, int]:
         verdicts.note_removal(connection, "a user was forgotten")
         quoting = rejections.c.last_reason.contains(quote(user), autoescape=True)
         connection.execute(update(rejections).where(quoting).values(last_reason="(forgotten)"))
+    _drop_unused_marks(database)
     database.empty_log()
     return counts
 
@@ -85,7 +93,17 @@ def delete_before(database: Database, midnight: int, finished: Iterable[Run]) ->
     delete_old_spans(database, midnight)
     if deleted:
         drop_unused_aliases(database)
+        _drop_unused_marks(database)
     return deleted
+
+
+def _drop_unused_marks(database: Database) -> None:
+    with database.read() as connection:
+        has_marks = connection.scalar(select(shared_rows.c.source).limit(1)) is not None
+    if has_marks:  # it needs Arrow, which the monitor otherwise never loads
+        from abplatform.store.imports.shared_rows import drop_unused_marks
+
+        drop_unused_marks(database)
 
 
 def _delete_days(connection: Connection, names: list[str], midnight: int) -> int:
