@@ -13,6 +13,7 @@ from abplatform.errors import InputError
 from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures, imports, shared_rows
+from abplatform.store.imports.named_users import hidden_how, hidden_slice
 from abplatform.store.imports.shared_rows import EVENT_KEY, EXPOSURE_KEY, Holders
 from abplatform.store.runs.verdicts import note_removal
 from abplatform.store.totals.changes import note_edits
@@ -39,12 +40,15 @@ def register(connection: Connection, path: Path, this: Fingerprint, *, replace: 
     earlier = connection.execute(select(imports).filter_by(content=this.content)).all()
     for row in _overlapping(connection, this):
         how = json.loads(row.reading)
-        if not replace and any(how.get(part, text) != text for part, text in this.how.items()):
+        before, asked = hidden_how(how), hidden_how(this.how)
+        changed = {part: this.how[part] for part, text in asked.items() if before.get(part, text) != text}
+        if changed and not replace:
             raise InputError(
                 f"{path}: was imported on {clock.describe(row.at)} with other columns or units, so its rows "
                 "could count twice. Nothing was stored. Pass --replace to take that import out first."
             )
-        connection.execute(update(imports).filter_by(id=row.id).values(reading=json.dumps(how | this.how)))
+        reading = json.dumps(this.how | how | changed)
+        connection.execute(update(imports).filter_by(id=row.id).values(reading=reading))
 
     if (source := earlier_import(connection, this)) is None:
         added = insert(imports).values(
@@ -59,9 +63,8 @@ def register(connection: Connection, path: Path, this: Fingerprint, *, replace: 
 
 def earlier_import(connection: Connection, this: Fingerprint) -> int | None:
     """Of the very same rows."""
-    return next(
-        (row.id for row in _overlapping(connection, this) if json.loads(row.slice) == this.slice), None
-    )
+    mine = hidden_slice(this.slice)
+    return next((row.id for row in _overlapping(connection, this) if _slice_of(row) == mine), None)
 
 
 def has_other_imports(connection: Connection, source: Source) -> bool:
@@ -90,11 +93,17 @@ def take_out(database: Database, this: Fingerprint, run: Run | None) -> TakenOut
 
 
 def _overlapping(connection: Connection, this: Fingerprint) -> list[Row[Any]]:
+    mine = hidden_slice(this.slice)
+
     def overlaps(other: dict[str, list[str]]) -> bool:
-        return all(set(other[key]) & set(this.slice[key]) for key in other.keys() & this.slice.keys())
+        return all(set(other[key]) & set(mine[key]) for key in other.keys() & mine.keys())
 
     earlier = connection.execute(select(imports).filter_by(content=this.content))
-    return [row for row in earlier if overlaps(json.loads(row.slice))]
+    return [row for row in earlier if overlaps(_slice_of(row))]
+
+
+def _slice_of(row: Row[Any]) -> dict[str, list[str]]:
+    return hidden_slice(json.loads(row.slice))
 
 
 def _take_out(database: Database, table: Table, holders: Holders, *chosen: ColumnElement[bool]) -> TakenOut:

@@ -31,6 +31,7 @@ from abplatform.store.db.schema.totals import (
 from abplatform.store.events.reconcile.claims import delete_unused_claims
 from abplatform.store.events.traces import delete_old_spans, forget_traces
 from abplatform.store.events.users import drop_unused_aliases, stored_ids
+from abplatform.store.imports.named_users import hide_in_imports
 from abplatform.store.laptops.bound_keys import hide_owner
 from abplatform.store.laptops.reports import forget_reports, prune
 from abplatform.store.marks import marks_to_keep
@@ -49,6 +50,7 @@ def forget(database: Database, user: str) -> dict[str, int]:
         ids = sorted(stored_ids(connection, [user]))
         marks = marks_to_keep(connection, clean_text(user))
         traces = hide_owner(connection, user) + forget_reports(connection, marks)
+        traces += hide_in_imports(connection, ids)
         note_forgetting(connection, marks, now=clock.now())
         note_deletion(connection)
         shared_settings.raise_revision(connection)  # so that servers expose the user again
