@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML, MappingNode, Node, ScalarNode
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 
@@ -117,8 +117,10 @@ class YamlFile:
         for key_node, value_node in node.value:
             if not isinstance(key_node, ScalarNode):
                 raise PlacedError("a key must be plain text.", *place)
-            if str(key_node.tag).endswith(":merge") and isinstance(value_node, MappingNode):
-                inherited |= self._convert(value_node, place)
+            merged = value_node.value if isinstance(value_node, SequenceNode) else [value_node]
+            if str(key_node.tag).endswith(":merge") and all(isinstance(each, MappingNode) for each in merged):
+                for each in reversed(merged):  # the first that has a key gives its value
+                    inherited |= self._convert(each, place)
                 continue
             key = unicodedata.normalize("NFC", key_node.value).strip()
             self._lines[*place, key] = key_node.start_mark.line + 1
