@@ -123,9 +123,8 @@ def _change_that_mixes_arms(stored: Run, run: Run, now: int) -> tuple[str, Place
     if before.unit != after.unit:
         return "its unit cannot change", ("unit",)
     if (before.layer, before.holdout) != (after.layer, after.holdout):
-        return "its `layer` and `holdout` cannot change", (
-            "layer" if before.layer != after.layer else "holdout",
-        )
+        key = "layer" if before.layer != after.layer else "holdout"
+        return "its `layer` and `holdout` cannot change", (key,)
     if stored.starts_at != run.starts_at:
         return "its start cannot change", ("start",)
     if _pulls_back(stored, run):

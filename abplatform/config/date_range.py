@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from abplatform import clock
-from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
+from abplatform.config.dates import evident_order, parse_moment
 from abplatform.errors import InputError, quote
 
 Day = date | str | None  # as it is given: a time stands for its day
@@ -47,7 +47,7 @@ def _day(name: str, given: Day, zone: tzinfo) -> date | None:
     if given is None or not (text := str(given).strip()):
         return None
     try:
-        moment = parse_moment(text, _evident_order)
+        moment = parse_moment(text, evident_order)
     except InputError as error:
         raise InputError(f"{name}: {error}.") from None
     if moment.year not in _YEARS:
@@ -55,9 +55,3 @@ def _day(name: str, given: Day, zone: tzinfo) -> date | None:
     if isinstance(moment, datetime):
         return (moment.astimezone(zone) if moment.tzinfo else moment).date()
     return moment
-
-
-def _evident_order(text: str) -> DateOrder:
-    if order := date_order_shown_by(text):
-        return order
-    raise InputError(f"{quote(text)} could have its day or its month first. Write it like 2026-09-01")

@@ -32,6 +32,13 @@ def date_order_shown_by(text: str) -> DateOrder | None:
     return "month-first" if second > 12 else None
 
 
+def evident_order(text: str) -> DateOrder:
+    """For a date that stands alone, with no others to show its order."""
+    if order := date_order_shown_by(text):
+        return order
+    raise InputError(f"{quote(text)} could be day first or month first. Write it like 2026-09-01")
+
+
 def parse_moment(text: str, order: Callable[[str], DateOrder]) -> date:
     """Read a datetime, or a date where there is no time of day. `order` settles 01/02/2026."""
     if _SERIAL.fullmatch(text):

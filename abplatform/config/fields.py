@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from abplatform import clock
-from abplatform.config.dates import DateOrder, date_order_shown_by, parse_moment
+from abplatform.config.dates import evident_order, parse_moment
 from abplatform.errors import InputError, quote, unknown
 from abplatform.text import clean_text
 
@@ -83,14 +83,8 @@ def format_percent(share: float) -> str:
     return f"{share * 100:.9f}".rstrip("0").rstrip(".") + "%"
 
 
-def _unambiguous_order(text: str) -> DateOrder:
-    if order := date_order_shown_by(text):
-        return order
-    raise InputError(f"{quote(text)} could be day first or month first. Write it like 2026-09-01")
-
-
 def _moment(given: object) -> datetime:
-    moment = given if isinstance(given, date) else parse_moment(str(given).strip(), _unambiguous_order)
+    moment = given if isinstance(given, date) else parse_moment(str(given).strip(), evident_order)
     if not 2000 <= moment.year < 3000:
         raise InputError(f"{quote(given)} is not between the years 2000 and 2999")
     return moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)

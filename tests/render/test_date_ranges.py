@@ -82,7 +82,7 @@ def test_every_surface_says_that_it_is_exploratory(ended, cli, url):
     ("options", "message"),
     [
         (["--since", "yesterday"], 'since: "yesterday" is not a date'),
-        (["--since", "02/09/2025"], "could have its day or its month first"),
+        (["--since", "02/09/2025"], "could be day first or month first"),
         (["--until", "9999-12-31"], "is not between 1970 and 2999"),
         (["--since", "2025-09-03", "--until", "2025-09-02"], "until: 2025-09-02 is before the `since` date"),
         (["--until", "2025-08-31"], "is before the start of test"),
