@@ -16,6 +16,7 @@ from abplatform.store.db.schema.events import events, exposures
 from abplatform.telemetry.pricing import Priced
 
 MAX_COPIES_OF_ONE_SENDER = 16
+NO_SENDER = -1  # in a table's key, which cannot be null
 Item = TypeVar("Item", Event, Exposure)
 Identity = tuple[Any, ...]
 Price = Callable[[Any], Priced]
@@ -26,6 +27,10 @@ class Origin(NamedTuple):
     sender: int | None = None  # the number of a key
     received_at: int | None = None
     matches_hash: bool | None = None  # of an exposure
+
+    @property
+    def sender_number(self) -> int:
+        return NO_SENDER if self.sender is None else self.sender
 
 
 class Copy(NamedTuple, Generic[Item]):
@@ -137,10 +142,6 @@ class Rows(Generic[Item]):
 
 def _changes(row: Any, copy: Any) -> dict[str, object]:
     return {name: own for name, kept, own in zip(row._fields, row, copy, strict=True) if own != kept}
-
-
-def given(record: Any) -> dict[str, object]:
-    return {name: value for name, value in record._asdict().items() if value is not None}
 
 
 EVENTS: Rows[Event] = Rows(events, Event, 2)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from abplatform.store.access import key_number
 from abplatform.store.db.schema.access import keys
-from abplatform.store.events.reconcile import unclaimed
+from abplatform.store.events.copies import NO_SENDER
 from abplatform.store.events.rejections import (
     REFUSED,
     Cause,
@@ -57,7 +57,7 @@ def store_refusals(connection: Connection, refused: Mapping[Refusal, Tally]) -> 
 
     def counted(route: Route, why: RefusalCause, digest: str) -> Counted:
         if digest not in issued:
-            return Counted("", 0, _name(route, why), unclaimed.number(None))
+            return Counted("", 0, _name(route, why), NO_SENDER)
         return Counted(
             "", 0, _name(route, "revoked key" if why == "unknown key" else why), key_number(digest)
         )

@@ -91,7 +91,7 @@ def count_rejections(connection: Connection, rejected: dict[Batch, list[Rejected
     }
     write_rows(connection, stray_users, [(*key, *strays[key]) for key in sorted(strays)])
     counts = [
-        (Counted(*_cause(error), unclaimed.number(batch.origin.sender)), Tally(1, batch.now, str(error)))
+        (Counted(*_cause(error), batch.origin.sender_number), Tally(1, batch.now, str(error)))
         for batch, error in errors
     ]
     add_counts(connection, _apart_by_name(connection, counts))

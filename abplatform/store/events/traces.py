@@ -70,11 +70,7 @@ class Outdated:
         gone = {(users[event.user], event.id, sender) for event, sender in self.events}
         rows = EVENTS.find(connection, list({key[:2] for key in gone}))
         kept = {
-            key: [
-                c
-                for c in row.copies
-                if (*key, unclaimed.number(c.origin.sender)) not in gone or c.item.reporter
-            ]
+            key: [c for c in row.copies if (*key, c.origin.sender_number) not in gone or c.item.reporter]
             for key, row in rows.items()
         }
         settlement = Settlement(connection, Claims(connection))
@@ -88,7 +84,7 @@ def add_spans(connection: Connection, batches: Sequence[Batch]) -> Outdated:
     for batch in batches:
         while batch.spans:
             _, span = batch.spans.popitem()
-            sent[Trace(span.trace, unclaimed.number(batch.origin.sender))].setdefault(span, batch)
+            sent[Trace(span.trace, batch.origin.sender_number)].setdefault(span, batch)
     if connection.dialect.name != "sqlite":  # or two parts of a trace could each miss the other
         take_locks(connection, sorted({_FIRST_LOCK + crc32(trace.id.encode()) % _LOCKS for trace in sent}))
     stored, outdated, rows, waiting = _related(connection, sent), Outdated(), [], _Waiting()

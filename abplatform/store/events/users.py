@@ -20,7 +20,7 @@ MAX_REMEMBERED = 200_000
 
 
 class Aliases:
-    """Those that are stored for some ids, and those that `user_of` adds."""
+    """The stored aliases of some ids. `user_of` adds the missing ones, and `save` stores them."""
 
     def __init__(self, connection: Connection, ids: Iterable[str]) -> None:
         self.of = {each: aliases_of(each) for each in sorted(ids, key=lambda id: (is_pseudonym(id), id))}
@@ -73,7 +73,7 @@ def find_users(connection: Connection, ids: Collection[str]) -> dict[str, str]:
 
 
 def claim_users(connection: Connection, ids: Collection[str]) -> dict[str, str]:
-    """The same, and it will stay so. Call it first in a write, so that two writers cannot deadlock."""
+    """As `find_users`, but stores the answer. Call it first in a write, so that writers cannot deadlock."""
     while True:
         aliases = Aliases(connection, ids)
         users = {each: aliases.user_of(each) for each in aliases.of}

@@ -24,7 +24,7 @@ _ASKED = {"name": Label}
 
 
 class Claim(NamedTuple):
-    """A row of its table."""
+    """A `SessionClaim` as it is stored, with the key that sent it."""
 
     session: str
     user: str

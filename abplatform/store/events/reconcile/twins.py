@@ -135,9 +135,8 @@ def joined(twins: Twins) -> Event:
     better: dict[str, Any] = {"reporter": "+".join(each.reporter or AGENT_ITSELF for each in twins)}
     if (last := twins[-1]).reporter == TRANSCRIPT:
         names = (*_TRANSCRIPT_KNOWS_BEST, *["duration_ms"] * (event.type == "task"))
-        if (
-            event.type == "tool_call"
-        ):  # also where it has no outcome: telemetry takes an interrupt for a failure
+        if event.type == "tool_call":
+            # Even if the transcript has no outcome, because telemetry takes an interrupt for a failure.
             better["ok"] = last.ok
         better |= {name: value for name in names if (value := getattr(last, name)) is not None}
     if event.service_tier:  # one may know of the speed alone, and another of the region too
