@@ -1,1 +1,1 @@
-"""OpenTelemetry requests turned into events, with a small adapter for each agent."""
+"""OpenTelemetry requests turned into events. Each agent's adapter is in `abplatform.agents`."""

@@ -16,6 +16,13 @@ Signal = Literal["logs", "traces", "metrics"]
 _Number = int | float | str | None  # JSON may spell a number as text
 
 
+class NotAnExportError(InputError):
+    """It gives no cause, which could quote the payload. That must not reach an answer or a log."""
+
+    def __init__(self, signal: Signal) -> None:
+        super().__init__(f"The body is not an OTLP export request for {signal}.")
+
+
 class _Part(Struct, rename="camel", gc=False):
     pass
 
@@ -100,8 +107,7 @@ def records_in(signal: Signal, request: object) -> list[Record]:
                 for item in getattr(scoped, items) or ():
                     records += read(item, scope, resource)
     except (ValueError, OverflowError, RecursionError):
-        # The cause could quote the payload, which must not reach an answer or a log.
-        raise InputError(f"The body is not an OTLP export request for {signal}.") from None
+        raise NotAnExportError(signal) from None
     return records
 
 

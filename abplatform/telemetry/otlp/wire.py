@@ -13,8 +13,7 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from abplatform.errors import InputError
-from abplatform.telemetry.otlp.requests import Signal
+from abplatform.telemetry.otlp.requests import NotAnExportError, Signal
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _MESSAGES: dict[Signal, tuple[Any, Any, str]] = {
@@ -35,7 +34,7 @@ def from_protobuf(signal: Signal, body: bytes) -> Any:
     try:
         request = json_format.MessageToDict(_MESSAGES[signal][0].FromString(body))
     except (DecodeError, json_format.Error, RecursionError):
-        raise InputError(f"The body is not an OTLP export request for {signal}.") from None
+        raise NotAnExportError(signal) from None
     for group in request.get("resourceSpans", ()):
         for scoped in group.get("scopeSpans", ()):
             _spell_ids_in_hex(scoped.get("spans", ()))

@@ -19,6 +19,10 @@ class Context(NamedTuple):
     session: Named | None = None
     surface: Named | None = None
 
+    @property
+    def user_name(self) -> str:
+        return self.user.name if self.user else NO_USER
+
 
 class Assignment(NamedTuple):
     experiment: str
@@ -47,7 +51,7 @@ class Span(NamedTuple):
 
     @property
     def user(self) -> str:
-        return self.context.user.name if self.context.user else NO_USER
+        return self.context.user_name
 
     @property
     def time(self) -> int:

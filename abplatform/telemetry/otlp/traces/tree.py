@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from abplatform.events import NO_USER, Event
+from abplatform.events import Event
 from abplatform.telemetry.otlp.traces.spans import Context, Named, Span
 
 MAX_DEPTH = 256  # below which a span is taken for one whose parent is missing
@@ -23,7 +23,7 @@ class Node:
 
     @property
     def user(self) -> str:
-        return self.context.user.name if self.context.user else NO_USER
+        return self.context.user_name
 
     def placed(self, event: Event) -> Event:
         _, session, surface = (named and named.name for named in self.context)
