@@ -1,7 +1,7 @@
 """Store the definitions of a folder. Each file stands alone: a broken one keeps its last good definition."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,20 +14,17 @@ from abplatform.config.decision import Decision, Standing, decided, is_at_stake
 from abplatform.config.edit_wording import describe_edits, notes_on_edits
 from abplatform.config.experiment import Experiment
 from abplatform.config.fields import PlacedError
-from abplatform.config.folder import Folder, find_definitions, read_experiment
-from abplatform.config.metric import METRICS, read_metrics
-from abplatform.config.prices import PRICES
-from abplatform.config.profiles import check_profile_names
+from abplatform.config.metric import METRICS
 from abplatform.config.run import Run
-from abplatform.config.yaml_file import YamlFile
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import history
+from abplatform.store.runs.checked_files import CheckedFiles, collecting, read_files
 from abplatform.store.runs.decisions import keep_planned_exclusion, save_decision
 from abplatform.store.runs.definitions import has_exposures, latest_runs, save_run
 from abplatform.store.runs.final_results import final_results_of
-from abplatform.store.runs.gateway_values import check_gateway_values
+from abplatform.store.runs.stops import runs_version
 
 Judge = Callable[[Database, Run, str, int], Standing]  # on a variant, at an instant
 UNCHANGED = "unchanged"
@@ -39,19 +36,20 @@ class _Shipping(NamedTuple):
     variant: str
 
 
+class _AtRest(NamedTuple):
+    """The experiments that were already as their files say, at this version of the runs and metrics."""
+
+    version: object
+    metrics: str
+    keys: set[str]
+
+
 @dataclass
 class Applied:
     outcomes: dict[str, str] = field(default_factory=dict)  # by experiment key, "metrics" or "prices"
     runs: list[Run] = field(default_factory=list)  # those that changed
     errors: list[str] = field(default_factory=list)
     unshipped: dict[str, str] = field(default_factory=dict)  # the variants that need a reason, by key
-
-    @contextmanager
-    def collecting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.errors.append(str(error))
 
 
 def _no_judge(*_: object) -> Standing:
@@ -70,26 +68,43 @@ def apply(
     judge: Judge = _no_judge,
 ) -> Applied:
     """With `check`, report the same and keep nothing. Stored calls are repriced separately."""
-    folder = find_definitions(path)
+    files = read_files(path, prune=prune)
     if prune and not path.is_dir():
         raise InputError("--prune ends every experiment that has no file, so it needs the whole folder.")
     applied, standings = Applied(), dict[_Shipping, Standing]()
+    with database.read() as connection:
+        at_rest = _at_rest(connection, files, now)
     # A file that needs a verdict waits for a second round. So an analysis holds up neither other
     # writers nor the other files, one of which may be a rollback.
     while True:
         with database.write(alone=True) as connection:
-            round_ = _Round(connection, actor, " ".join(reason.split()), now, standings)
-            found = round_.apply(folder, prune=prune, is_whole=path.is_dir())
+            round_ = _Round(connection, actor, " ".join(reason.split()), now, standings, at_rest)
+            found = round_.apply(files, prune=prune, is_whole=path.is_dir())
             if check:
                 connection.rollback()
         runs = applied.runs + [run for run in found.runs if run.key not in applied.outcomes]
-        applied = Applied(found.outcomes | applied.outcomes, runs, found.errors)
+        applied = Applied(found.outcomes | applied.outcomes, runs, files.errors + found.errors)
         if not round_.unjudged:
             applied.unshipped = {
                 each.key: each.variant for each in standings if each.key not in applied.outcomes
             }
             return applied
         standings |= {each: judge(database, run, each.variant, now) for each, run in round_.unjudged.items()}
+
+
+def _at_rest(connection: Connection, files: CheckedFiles, now: int) -> _AtRest:
+    """Most files are unchanged. Finding those first keeps the write short, however many there are."""
+    found = _AtRest(runs_version(connection), shared_settings.read(connection, "metrics", "{}"), set())
+    own_metrics, zone = METRICS.validate_json(found.metrics), shared_settings.time_zone(connection)
+    latest = latest_runs(connection)
+    for key in files.plans.keys() & latest.keys():
+        with suppress(PlacedError):  # the write meets it again, and reports it
+            stored, run = latest[key], new_run(key, files.plans[key].plan, own_metrics, zone=zone, now=now)
+            check_layer(run, latest.values(), now=now)
+            run = edited(stored, run, has_exposures=has_exposures(connection, stored), now=now)
+            if not describe_edits(stored, run):
+                found.keys.add(key)
+    return found
 
 
 @dataclass
@@ -101,22 +116,26 @@ class _Round:
     reason: str
     now: int
     standings: Mapping[_Shipping, Standing]
+    at_rest: _AtRest
     unjudged: dict[_Shipping, Run] = field(default_factory=dict)
     applied: Applied = field(default_factory=Applied)
 
-    def apply(self, folder: Folder, *, prune: bool, is_whole: bool) -> Applied:
-        applied = self.applied
-        _apply_shared_files(self.connection, folder, applied, prune=prune)
-        stored = latest_runs(self.connection)
-        for key, paths in folder.experiments.items():
-            with applied.collecting_errors():
-                plan, file = read_experiment(key, paths)
-                with file.placing_errors():
-                    check_profile_names(plan)
-                    check_gateway_values(plan)
-                    self._apply_experiment(key, plan, stored.get(key))
+    def apply(self, files: CheckedFiles, *, prune: bool, is_whole: bool) -> Applied:
+        connection, applied = self.connection, self.applied
+        for name, text in files.shared.items():
+            if text != shared_settings.read(connection, name, "{}"):
+                shared_settings.write(connection, name, text)
+                applied.outcomes[name] = "changed"
+        stored, metrics = latest_runs(connection), shared_settings.read(connection, "metrics", "{}")
+        is_as_seen = (self.at_rest.version, self.at_rest.metrics) == (runs_version(connection), metrics)
+        for key, (plan, file) in files.plans.items():
+            if is_as_seen and key in self.at_rest.keys:
+                applied.outcomes[key] = _unchanged(stored[key])
+                continue
+            with collecting(applied.errors), file.placing_errors():
+                self._apply_experiment(key, plan, stored.get(key))
         for key, run in stored.items():
-            if key in folder.experiments or not is_whole or (run.closed_at and not run.shipped):
+            if key in files.keys or not is_whole or (run.closed_at and not run.shipped):
                 continue
             if prune:
                 ended = replace(run, closed_at=run.closed_at or self.now, shipped=None)
@@ -154,10 +173,7 @@ class _Round:
             notes = notes_on_edits(stored, run) if is_exposed else []
             self._save(run, ". ".join([f"changed {changed} ({run.state(now)})", *notes]), decision)
         else:
-            is_over = bool(run.closed_at and not run.shipped)
-            self.applied.outcomes[key] = (
-                UNCHANGED + ", and over for good: raise `run` to start afresh" * is_over
-            )
+            self.applied.outcomes[key] = _unchanged(run)
 
     def _decide(self, run: Run, standing: Standing | None = None) -> Decision | None:
         at = clock.to_datetime(self.now, run.zone)
@@ -175,18 +191,9 @@ class _Round:
         self.applied.runs.append(run)
 
 
-def _apply_shared_files(connection: Connection, folder: Folder, applied: Applied, *, prune: bool) -> None:
-    texts: dict[shared_settings.Name, bytes] = {}
-    if folder.metrics or prune:
-        with applied.collecting_errors():
-            texts["metrics"] = METRICS.dump_json(read_metrics(folder.metrics) if folder.metrics else {})
-    if folder.prices or prune:
-        with applied.collecting_errors():
-            texts["prices"] = PRICES.dump_json(YamlFile(folder.prices).parse(PRICES) if folder.prices else {})
-    for name, text in texts.items():
-        if text.decode() != shared_settings.read(connection, name, "{}"):
-            shared_settings.write(connection, name, text.decode())
-            applied.outcomes[name] = "changed"
+def _unchanged(run: Run) -> str:
+    is_over = bool(run.closed_at and not run.shipped)
+    return UNCHANGED + ", and over for good: raise `run` to start afresh" * is_over
 
 
 def _check_against_retention(connection: Connection, stored: Run, run: Run) -> None:

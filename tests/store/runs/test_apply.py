@@ -1,15 +1,56 @@
+from contextlib import contextmanager
+
 import pytest
-from support import call, exposure, instant, on_both_databases
+from sqlalchemy import event
+from support import call, experiment_text, exposure, instant, on_both_databases
 
 from abplatform import clock
 from abplatform.flags.publishing import flag_of
-from abplatform.store.runs import history
+from abplatform.store.runs import checked_files, history
 
 
 @on_both_databases
 def test_applying_twice_changes_nothing(lab):
     lab.define(rollout="33.3%", guardrails="{seconds_per_task: off}", targeting='{v: ">=1", s: [cli]}')
     assert lab.apply().outcomes == {"test": "unchanged"}
+
+
+def test_unchanged_files_add_nothing_to_the_time_that_other_writers_wait(lab, monkeypatch):
+    write, read, work = lab.database.write, checked_files.read_experiment, []
+
+    @contextmanager
+    def watched(**options):
+        with write(**options) as connection, monkeypatch.context() as patch:
+            event.listen(connection, "before_cursor_execute", lambda *_: work.append("statement"))
+            patch.setattr(checked_files, "read_experiment", lambda *a: work.append("file") or read(*a))
+            yield connection
+
+    def work_for_an_edit(others):
+        for n in range(others):
+            lab.write(f"other-{n}.yaml", experiment_text())
+        lab.define()
+        work.clear()
+        lab.define(hypothesis="Edited.")
+        return work.copy()
+
+    monkeypatch.setattr(lab.database, "write", watched)
+    alone = work_for_an_edit(0)
+    assert set(alone) == {"statement"}
+    assert work_for_an_edit(10) == alone
+
+
+def test_a_file_that_was_unchanged_a_moment_ago_still_overrules_another_apply(lab):
+    lab.define(hypothesis="Mine.")
+
+    def after_another(**options):
+        monkeypatch.undo()
+        lab.define(hypothesis="Theirs.")
+        return lab.database.write(**options)
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(lab.database, "write", after_another)
+        lab.apply()
+    assert lab.run().plan.hypothesis == "Mine."
 
 
 def test_a_broken_file_keeps_its_definition_and_the_others_apply(lab):
