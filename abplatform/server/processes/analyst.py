@@ -1,4 +1,4 @@
-"""Computes all that is slow, and stores it for pages. `serve` gives it a process of its own."""
+"""Computes all that is slow, and has it stored for pages. `serve` gives it a process of its own."""
 
 import time
 from collections.abc import Mapping
@@ -10,17 +10,20 @@ from weakref import WeakValueDictionary
 from abplatform import clock
 from abplatform.errors import InputError, UnavailableError
 from abplatform.server.processes.questions import KINDS, AnalysisOf, Question
+from abplatform.server.processes.recorder import Recorder, RecorderClient
+from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
 from abplatform.store.runs import stored_results
 from abplatform.store.runs.definitions import latest_runs
-from abplatform.store.runs.stored_results import StoredResult
+from abplatform.store.runs.stored_results import NewResults, StoredResult
 
 UNWATCHED_PERIOD = 5 * clock.MINUTE
 MAX_UNSAVED = 200
 
 
 class Analyst:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, recorder: RecorderClient | None = None) -> None:
+        self._recorder = recorder or Recorder(database)
         self._database, self._started_at = database, clock.now()
         # Few threads, however many people look: each keeps the memory that it has freed.
         self._queues = {kind.queue: ThreadPoolExecutor(1) for kind in KINDS.values()}
@@ -66,14 +69,15 @@ class Analyst:
     def save(self) -> None:
         if not (unsaved := self._unsaved.copy()):
             return
-        with self._database.write() as connection:
-            for question, result in sorted(unsaved.items(), key=lambda item: item[0].name):
+        results = []
+        with self._database.read() as connection:
+            deletions = shared_settings.read(connection, "deletions")
+            for question, result in unsaved.items():
                 with suppress(InputError):  # the run is gone
-                    if result is None:
-                        stored_results.discard_result(connection, question.name)
-                    elif result.plan_version == question.versions(connection).plan:
-                        stored_results.store_result(connection, result)
-            stored_results.discard_oldest(connection)
+                    if result and result.plan_version == question.versions(connection).plan:
+                        results.append(result)
+        failed = [question.name for question, result in unsaved.items() if result is None]
+        self._recorder.store(NewResults(deletions, results, failed))
         for question, result in unsaved.items():
             if self._unsaved.get(question) is result:
                 self._unsaved.pop(question, None)
@@ -88,6 +92,8 @@ class Analyst:
         if known and (known.plan_version, known.data_version) == versions and known.as_of >= self._started_at:
             return known.document
         try:
+            if question.needs_refresh:
+                self._recorder.refresh()
             document = question.dump(question.compute(self._database))
         except Exception as error:
             if stored and not isinstance(error, UnavailableError):

@@ -46,6 +46,7 @@ class Versions(NamedTuple):
 class Question(BaseModel, Generic[T], frozen=True):
     answer_type: ClassVar[TypeAdapter[Any]]
     queue: ClassVar[str] = "runs"  # the analyst answers one question of each queue at a time
+    needs_refresh: ClassVar[bool] = False  # of rollups and the ledger, to be answered in little memory
 
     @abstractmethod
     def compute(self, database: Database) -> T: ...
@@ -112,6 +113,7 @@ def _moves_with_time(run: Run, now: int) -> bool:
 
 class AnalysisOf(_AboutRun[Results], frozen=True):
     answer_type = TypeAdapter(Results)
+    needs_refresh = True
     by: tuple[str, ...] = ()
     days: DateRange = EVERY_DAY
 
@@ -174,6 +176,7 @@ class Spend(Question[WasteReport], frozen=True):
 
     answer_type = TypeAdapter(WasteReport)
     queue = "spend"
+    needs_refresh = True
     period: DateRange
     days: int | None
 
@@ -191,6 +194,7 @@ def _first_of_latest(connection: "Connection", days: int) -> date:
 class PowerFor(Question[Power | None], frozen=True):
     answer_type = TypeAdapter(Power | None)
     queue = "power"
+    needs_refresh = True
     metric: str | None
     effect: float
     share: float

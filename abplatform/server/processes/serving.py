@@ -1,4 +1,4 @@
-"""The processes of `serve`: workers for HTTP, the monitor and the analyst, under a supervisor."""
+"""The processes of `serve`: workers, the monitor, the analyst and the recorder, under a supervisor."""
 
 import gc
 import logging
@@ -25,15 +25,16 @@ from abplatform.monitor.jobs import start_monitor
 from abplatform.monitor.watchdog import Watchdog
 from abplatform.server.app import create_app
 from abplatform.server.processes.analyst import Analyst
-from abplatform.server.processes.analyst_api import Address, AnalystClient, analyst_app
+from abplatform.server.processes.analyst_api import AnalystClient, analyst_app
 from abplatform.server.processes.connections import ImpatientProtocol, raise_file_limit
 from abplatform.server.processes.counters import Counters, Tally
+from abplatform.server.processes.private_port import Address
+from abplatform.server.processes.recorder import Recorder, RecorderClient, recorder_app
 from abplatform.server.processes.supervisor import Heartbeat, supervise
 from abplatform.server.services import Services
 from abplatform.server.state.stream_limit import StreamLimit
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
-from abplatform.store.totals.ledger.refresh import refresh_ledger
 
 MEMORY_SECONDS = 0.2
 LEDGER_SECONDS = 60  # so that the Spend page finds little left to trace
@@ -89,14 +90,16 @@ def serve(
     with database.write() as connection:
         shared_settings.write(connection, "address", address_of(listener))
     database.close()
-    # We hold both ports, so connections wait while a process is replaced.
-    with listen("127.0.0.1", 0) as questions:
-        analyst = Address(address_of(questions), secrets.token_hex(32))
+    # We hold all ports, so connections wait while a process is replaced.
+    with listen("127.0.0.1", 0) as questions, listen("127.0.0.1", 0) as results:
+        secret = secrets.token_hex(32)
+        analyst, recorder = (Address(address_of(port), secret) for port in (questions, results))
         receivers = [receiver.name for receiver in watchdog.courier.receivers]
         roles: dict[str, Callable[[_Process], None]] = {
             **{f"worker {n + 1}": partial(_work, listener, analyst, receivers) for n in range(workers)},
             "monitor": _monitor,
-            "analyst": partial(_analyse, questions, analyst.secret),
+            "analyst": partial(_analyse, questions, recorder),
+            "recorder": partial(_record, results, secret),
         }
         tallies = {name: Tally() for name in (*roles, "supervisor")}
 
@@ -165,14 +168,20 @@ def _monitor(process: _Process) -> None:
         time.sleep(1)
 
 
-def _analyse(questions: socket.socket, secret: str, process: _Process) -> None:
+def _analyse(questions: socket.socket, recorder: Address, process: _Process) -> None:
     os.nice(ANALYST_NICENESS)
-    analyst = Analyst(process.database)
+    analyst = Analyst(Database(process.settings.database_url, read_only=True), RecorderClient(recorder))
     repeat(analyst.prepare_pages, 1)
     repeat(analyst.refresh_wanted, MEMORY_SECONDS)
-    repeat(lambda: refresh_ledger(process.database), LEDGER_SECONDS)
     repeat(analyst.save, MEMORY_SECONDS)
-    _server(analyst_app(analyst, secret), process.heartbeat).run([questions])
+    _server(analyst_app(analyst, recorder.secret), process.heartbeat).run([questions])
+
+
+def _record(results: socket.socket, secret: str, process: _Process) -> None:
+    sys.setswitchinterval(0.001)  # so that a write does not wait long for the thread that traces
+    recorder = Recorder(process.database)
+    repeat(recorder.refresh, LEDGER_SECONDS)
+    _server(recorder_app(recorder, secret), process.heartbeat).run([results])
 
 
 def _server(app: FastAPI, heartbeat: Heartbeat) -> uvicorn.Server:

@@ -1,9 +1,12 @@
 """The analyst's last answer to each question, which pages show while it computes the next."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, literal, select
 
+from abplatform.store.db import shared_settings
+from abplatform.store.db.database import Database
 from abplatform.store.db.dialects import write_rows
 from abplatform.store.db.schema.runs import stored_results
 
@@ -19,6 +22,12 @@ class StoredResult(NamedTuple):
     document: str  # JSON
 
 
+class NewResults(NamedTuple):
+    deletions: str  # as they stood when the results were last known to hold
+    results: Sequence[StoredResult]
+    discarded: Sequence[str]  # questions
+
+
 def stored_result(connection: Connection, question: str) -> StoredResult | None:
     row = connection.execute(select(stored_results).filter_by(question=question)).first()
     return None if row is None else StoredResult(*row)
@@ -30,20 +39,17 @@ def stored_versions(connection: Connection) -> dict[str, StoredResult]:
     return {row.question: StoredResult._make(row) for row in connection.execute(query)}
 
 
-def store_result(connection: Connection, result: StoredResult) -> None:
-    write_rows(
-        connection,
-        stored_results,
-        [result],
-        update=lambda new: {name: new[name] for name in StoredResult._fields[1:]},
-    )
-
-
-def discard_result(connection: Connection, question: str) -> None:
-    connection.execute(delete(stored_results).filter_by(question=question))
-
-
-def discard_oldest(connection: Connection) -> None:
-    as_of = stored_results.c.as_of
-    first_too_many = select(as_of).order_by(as_of.desc()).offset(MAX_ROWS).limit(1).scalar_subquery()
-    connection.execute(delete(stored_results).where(as_of <= first_too_many))
+def store_results(database: Database, new: NewResults) -> None:
+    with database.write() as connection:
+        if shared_settings.read(connection, "deletions") != new.deletions:
+            return  # they could name a user who has just been forgotten
+        write_rows(
+            connection,
+            stored_results,
+            sorted(new.results),
+            update=lambda row: {name: row[name] for name in StoredResult._fields[1:]},
+        )
+        as_of = stored_results.c.as_of
+        first_too_many = select(as_of).order_by(as_of.desc()).offset(MAX_ROWS).limit(1).scalar_subquery()
+        is_unwanted = stored_results.c.question.in_(new.discarded) | (as_of <= first_too_many)
+        connection.execute(delete(stored_results).where(is_unwanted))

@@ -106,7 +106,7 @@ def test_a_process_that_dies_is_replaced_and_none_outlives_the_server(lab):
     with Server(lab.root) as server:
         for pid in (first := server.children):
             os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: len(set(server.children) - set(first)) == 3)
+        wait_for(lambda: len(set(server.children) - set(first)) == 4)
         assert server.http.get("/experiments/test", headers=admin).status_code == 200
         children = server.children
         server.process.kill()
@@ -119,7 +119,7 @@ def test_flags_and_ingest_do_not_wait_for_the_monitor_or_the_analyst(lab):
     with Server(lab.root) as server:
         wait_for(lambda: server.http.get("/healthz").json()["monitor"]["last_check"])
         _, *others = server.children
-        with lab.database.write():  # so that neither is frozen in a write of its own
+        with lab.database.write():  # so that none is frozen in a write of its own
             for pid in others:
                 os.kill(pid, signal.SIGSTOP)
         assert server.evaluate(client, "u")["reason"] == "SPLIT"

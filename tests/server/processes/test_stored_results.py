@@ -1,10 +1,13 @@
 """Pages read the analyst's rows, and the API is always current."""
 
+import os
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 from fastapi.testclient import TestClient
+from forked import program_after
 from support import Server, both, call, exposure, on_both_databases, wait_for
 
 from abplatform import clock
@@ -13,6 +16,7 @@ from abplatform.server.processes import questions
 from abplatform.server.processes.analyst import Analyst
 from abplatform.server.processes.analyst_api import analyst_app
 from abplatform.server.processes.questions import AnalysisOf, SessionsOfRun
+from abplatform.server.processes.recorder import Recorder, recorder_app
 from abplatform.server.services import Services
 from abplatform.server.state import result_reader
 from abplatform.server.state.result_reader import ResultReader
@@ -134,6 +138,44 @@ def test_the_analysts_port_needs_the_secret(analyst):
         for sent in ("", "secret")
     ]
     assert [answer.status_code for answer in answers] == [401, 200]
+
+
+def test_the_recorders_port_needs_the_secret(lab):
+    http = TestClient(recorder_app(Recorder(lab.database), "secret"))
+    assert [http.post(path).status_code for path in ("/results", "/refresh")] == [401, 401]
+    assert http.post("/refresh", headers={"Authorization": "secret"}).status_code == 200
+
+
+@on_both_databases
+def test_a_user_who_is_forgotten_while_results_are_on_their_way_is_in_no_row(lab):
+    class Slow(Recorder):
+        def store(self, new):
+            assert "leaver" in new.results[0].document
+            forget(lab.database, "leaver")
+            super().store(new)
+
+    lab.define()
+    lab.send(exposure("leaver", "new"), call("leaver", session="s", credits=900))
+    (analyst := Analyst(lab.database, Slow(lab.database))).answer(SESSIONS)
+    analyst.save()
+    assert documents(lab) == []
+
+
+def test_no_process_with_a_low_priority_takes_the_write_lock(lab):
+    lab.define()
+    both(lab)
+    program = program_after(
+        "import os; from abplatform.store.db.database import Database; write = Database.write",
+        "Database.write = lambda *a, **k: print('writes at', os.nice(0), flush=True) or write(*a, **k)",
+    )
+    admin = lab.bearer("admin")
+    with Server(lab.root, program=program) as server:
+        wait_for(lambda: documents(lab), 60)
+        lab.send(call("late", session="s", model="gpt-5", input_tokens=1000, output_tokens=10))
+        assert server.http.get("/api/experiments/test", headers=admin).status_code == 200
+        with lab.database.read() as connection:
+            assert connection.exec_driver_sql("SELECT count(*) FROM ledger_sheets").scalar()
+    assert set(re.findall(r"writes at (-?\d+)\n", server.output)) == {str(os.nice(0))}
 
 
 def test_a_page_names_the_time_zone(lab, cli, monkeypatch):

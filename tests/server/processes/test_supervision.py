@@ -58,7 +58,7 @@ def test_frozen_processes_are_replaced_with_an_alert_and_harm_is_then_stopped(la
             def announced(name):
                 return any(f"The {name} did not answer".encode() in sent.body for sent in receiver.requests)
 
-            wait_for(lambda: all(map(announced, ("worker 1", "monitor", "analyst"))), 60)
+            wait_for(lambda: all(map(announced, ("worker 1", "monitor", "analyst", "recorder"))), 60)
             both(lab, variant=steady(5))
             wait_for(lambda: receiver.of_type("stopped"), 90)
             server.http.headers["Connection"] = "close"
