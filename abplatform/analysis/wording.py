@@ -98,6 +98,22 @@ def dollars(credits: float) -> str:
     return "-" * (credits <= -0.5) + (f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}")
 
 
+def estimated_dollars(amount: float) -> str:
+    """For every projection, such as a month's saving: with no sign, and at most three significant digits."""
+    size = abs(amount)
+    if size and size < 9.995:
+        return f"${size:.2f}"
+    return f"${size if size < 1000 else float(f'{size:.3g}'):,.0f}"
+
+
+def dollars_and_cents(credits: float | None) -> str:
+    """For what was spent, in tables whose rows must add up."""
+    if credits is None:
+        return "unknown"
+    amount = credits / CREDITS_PER_DOLLAR
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
 def price(credits: float | None) -> str:
     """In dollars, with enough digits to tell two small amounts apart."""
     if credits is None:

@@ -9,7 +9,8 @@ from rich.text import Text
 
 from abplatform.agents.stock import AGENTS
 from abplatform.analysis.ledger.opportunities import Opportunities, Opportunity
-from abplatform.analysis.wording import dollars, listed, percent
+from abplatform.analysis.wording import dollars, estimated_dollars, listed, percent
+from abplatform.events import CREDITS_PER_DOLLAR
 
 HEADING = "What to test next"
 SHOWN_IN_FULL = 3
@@ -22,7 +23,7 @@ def headline(found: Opportunity) -> str:
 def amount(found: Opportunity) -> str:
     if found.credits_per_month is None:
         return dollars(found.credits)
-    return f"{dollars(found.credits_per_month)} a month"
+    return f"{estimated_dollars(found.credits_per_month / CREDITS_PER_DOLLAR)} a month"
 
 
 def size(found: Opportunity) -> str:

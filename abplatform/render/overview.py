@@ -7,6 +7,7 @@ from typing import NamedTuple
 from abplatform import clock
 from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.results import Results
+from abplatform.analysis.wording import estimated_dollars
 from abplatform.config.run import Run, State
 from abplatform.render import estimates
 from abplatform.render.scorecard import Tone
@@ -95,14 +96,10 @@ def _attention(run: Run, results: Results | None, now: int) -> Attention | None:
     return Attention("Ready to ship", "good") if "ship" in live and is_open else None
 
 
-def dollars(amount: float) -> str:
-    """With no sign. Cents would claim a precision that no estimate has."""
-    return f"${abs(amount):,.0f}" if abs(amount) >= 9.995 or not amount else f"${abs(amount):.2f}"
-
-
 def saves_or_costs(saved: float, low: float | None, high: float | None) -> str:
     saves, costs = ("May save", "May cost") if tone_of_saving(low, high) == "plain" else ("Saves", "Costs")
-    return f"{costs} {dollars(saved)} more" if saved < 0 else f"{saves} {dollars(saved)}"
+    amount = estimated_dollars(saved)
+    return f"{costs} {amount} more" if saved < 0 else f"{saves} {amount}"
 
 
 def saving_range(low: float | None, high: float | None) -> str:
@@ -110,9 +107,9 @@ def saving_range(low: float | None, high: float | None) -> str:
     if low is None or high is None:
         return "too little data for a range"
     if low < 0 < high:
-        return f"from {dollars(high)} saved to {dollars(low)} more spent"
+        return f"from {estimated_dollars(high)} saved to {estimated_dollars(low)} more spent"
     least, most = sorted((abs(low), abs(high)))
-    return f"between {dollars(least)} and {dollars(most)}"
+    return f"between {estimated_dollars(least)} and {estimated_dollars(most)}"
 
 
 def tone_of_saving(low: float | None, high: float | None) -> Tone:

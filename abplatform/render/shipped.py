@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from abplatform.analysis.shipped.records import Basis, Saved, ShippedChange, ShippedSavings, Total
-from abplatform.analysis.wording import counted as count
-from abplatform.render.overview import dollars, saving_range, tone_of_saving
+from abplatform.analysis.wording import counted, estimated_dollars
+from abplatform.render.overview import saving_range, tone_of_saving
 
 _BASES: dict[Basis, str] = {
     "holdout": "The holdout measured this.",
@@ -45,7 +45,7 @@ def figures(savings: ShippedSavings) -> Iterator[Figure]:
 
 
 def _amount(saved: Saved) -> str:
-    return f"{dollars(saved.dollars)} {'more spent' if saved.dollars < 0 else 'saved'}"
+    return f"{estimated_dollars(saved.dollars)} {'more spent' if saved.dollars < 0 else 'saved'}"
 
 
 def _figure(label: str, total: Total) -> Figure:
@@ -58,7 +58,7 @@ def warnings(savings: ShippedSavings) -> Iterator[str]:
     """What somebody who quotes the figures must know."""
     unknown = [each for each in savings.changes if not (each.counted_by or each.pulled_back_at)]
     if unknown and savings.per_month:
-        yield f"This leaves out {count(len(unknown), 'shipped change')} whose effect on cost is unknown."
+        yield f"This leaves out {counted(len(unknown), 'shipped change')} whose effect on cost is unknown."
     for holdout in savings.holdouts:
         if holdout.is_carried_forward:
             yield f"The holdout {holdout.experiment} is over, and later days are assumed to save at its rate."
@@ -71,7 +71,7 @@ def warnings(savings: ShippedSavings) -> Iterator[str]:
 
 def method(savings: ShippedSavings) -> Iterator[str]:
     for each in savings.holdouts:
-        total, days = each.so_far, count(round(each.days), "day")
+        total, days = each.so_far, counted(round(each.days), "day")
         yield (
             f"The holdout {each.experiment} measured {days} of usage from {day(each.since)}, and found "
             f"{_amount(total)} in total ({saving_range(total.low, total.high)})."
@@ -94,7 +94,7 @@ def method(savings: ShippedSavings) -> Iterator[str]:
         )
 
 
-def counted(change: ShippedChange) -> str:
+def how_counted(change: ShippedChange) -> str:
     if change.pulled_back_at:
         return f"Pulled back on {day(change.pulled_back_at)}"
     by = {"holdout": "Counted by the holdout", "experiment": "Counted by this estimate", None: "Not counted"}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from abplatform.analysis.wording import dollars_and_cents
 from abplatform.render import SIMULATED
-from abplatform.render.waste import money
 from abplatform.store.queries.usage import LABELS, Grouping, Usage, fields_of
 
 IN_DOLLARS = {
@@ -22,7 +22,7 @@ INCOMPLETE = (
 def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool) -> str:
     def cells(name: str) -> list[str]:
         if field := IN_DOLLARS.get(name):
-            return [in_dollars(getattr(row, field)) for row in rows]
+            return [dollars_and_cents(getattr(row, field)) for row in rows]
         return [_cell(getattr(row, name)) for row in rows]
 
     is_incomplete = any(row.incomplete_credits for row in rows)
@@ -39,10 +39,6 @@ def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool)
         lines = _side_by_side([([*map(_heading, names)], True), ([cells(name)[0] for name in names], False)])
     lines += [INCOMPLETE] * is_incomplete
     return "\n".join([SIMULATED, *lines] if simulated else lines)
-
-
-def in_dollars(credits: float | None) -> str:
-    return "unknown" if credits is None else money(credits)
 
 
 def _side_by_side(columns: Sequence[tuple[list[str], bool]]) -> list[str]:

@@ -7,8 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from abplatform.analysis.ledger.report import Detail, Part, Split, WasteReport
-from abplatform.analysis.wording import counted
-from abplatform.events import CREDITS_PER_DOLLAR
+from abplatform.analysis.wording import counted, dollars_and_cents
 from abplatform.ledger import causes
 from abplatform.render import SIMULATED
 from abplatform.render.opportunities import opportunities_report
@@ -106,11 +105,6 @@ def detail_title(part: str, detail: str) -> str:
     return _DETAILS.get(part, {}).get(detail, other)
 
 
-def money(credits: float) -> str:
-    amount = credits / CREDITS_PER_DOLLAR
-    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
-
-
 def share_of_bill(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
@@ -145,7 +139,7 @@ def waste_report(
     if report.simulated:
         yield Text(SIMULATED, "yellow")
     if report.calls > report.unpriced_calls:
-        yield Text.assemble((money(report.credits), "bold"), f" {extent(report)}")
+        yield Text.assemble((dollars_and_cents(report.credits), "bold"), f" {extent(report)}")
     if unpriced := unpriced_note(report):
         yield Text(unpriced, "yellow")
     if not report.credits:
@@ -173,7 +167,9 @@ def _parts(report: WasteReport, everything: bool) -> Iterator[Text]:
             large = [pair for pair in details if pair[1].share >= SMALLEST_DETAIL][:MAX_DETAILS]
             rows += [(part_title(name), part), *(details if everything else large)]
     largest = max(part.share for part in report.parts.values())
-    lines = _aligned([[title, money(row.credits), share_of_bill(row.share)] for title, row in rows])
+    lines = _aligned(
+        [[title, dollars_and_cents(row.credits), share_of_bill(row.share)] for title, row in rows]
+    )
     for line, (_, row) in zip(lines, rows, strict=True):
         if isinstance(row, Part):
             bar = "█" * round(BAR_CELLS * row.share / largest)
@@ -187,8 +183,11 @@ def _splits(report: WasteReport, by: str) -> Iterator[Text]:
 
     def cells(split: Split) -> list[str]:
         if not split.credits:
-            return ["unknown" if split.unpriced_calls else money(0), *[""] * len(names)]
-        return [money(split.credits), *(f"{split.parts[name] / split.credits:.0%}" for name in names)]
+            return ["unknown" if split.unpriced_calls else dollars_and_cents(0), *[""] * len(names)]
+        return [
+            dollars_and_cents(split.credits),
+            *(f"{split.parts[name] / split.credits:.0%}" for name in names),
+        ]
 
     header = [by.capitalize(), "Cost", *(_SHORT_TITLES.get(name) or part_title(name) for name in names)]
     first, *others = _aligned(

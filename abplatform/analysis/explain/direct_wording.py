@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.explained import Check, check
-from abplatform.analysis.wording import counted, dollars, interval, listed, percent, signed_percent
-from abplatform.events import CREDITS_PER_DOLLAR
+from abplatform.analysis.wording import counted, estimated_dollars, interval, listed, percent, signed_percent
 
 WORTH_NAMING = 0.2  # of the saving, for a cause of its loss
 NEARLY_ALL = 0.99
@@ -34,7 +33,7 @@ def direct_sentences(direct: DirectSaving, *, with_whole: bool = True) -> list[s
         ]
     figures = [interval(direct.low, direct.high, fine_percent)] * (direct.low is not None)
     if direct.dollars_per_month:
-        figures.append(f"{dollars(direct.dollars_per_month * CREDITS_PER_DOLLAR)} a month")
+        figures.append(f"{estimated_dollars(direct.dollars_per_month)} a month")
     verb = "would remove" if direct.is_forecast else "removes"
     clauses = [f"It {verb} {fine_percent(direct.share)} of cost directly"]
     clauses[0] += f" ({', '.join(figures)})" * bool(figures)

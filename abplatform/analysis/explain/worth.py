@@ -9,7 +9,7 @@ from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.decide.duration import is_untimed
 from abplatform.analysis.results import Worth
 from abplatform.analysis.snapshot import Snapshot
-from abplatform.analysis.wording import in_sentence, percent
+from abplatform.analysis.wording import estimated_dollars, in_sentence, percent
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.stats.sequential import Floats
 from abplatform.store.totals.measures import CREDITS
@@ -50,27 +50,24 @@ def worth(comparison: Comparison) -> Worth | None:
 def worth_sentence(worth: Worth, comparison: Comparison | None = None) -> str:
     """It gives its own share of the bill, and names its metric where the verdict goes by another."""
 
-    def amount(dollars: float) -> str:
-        size = float(f"{abs(dollars):.3g}")
-        return f"${size:,.{0 if size >= 10 else 2}f}"
-
     def moved(dollars: float) -> str:
-        return f"{amount(dollars)} {'less' if dollars < 0 else 'more'}"
+        return f"{estimated_dollars(dollars)} {'less' if dollars < 0 else 'more'}"
 
-    best, low, high, bill = worth.dollars_per_month, worth.low, worth.high, amount(worth.monthly_bill)
+    best, low, high = worth.dollars_per_month, worth.low, worth.high
+    bill = estimated_dollars(worth.monthly_bill)
     who = "Having all the changes" if comparison and comparison.run.plan.holdout else "At full rollout it"
     basis = _basis(comparison) if comparison else ""
     if low is not None and high is not None and low * high <= 0:
         ends = f"between {moved(low)} and {moved(high)} a month"
         return f"{who} could cost {ends}, on a bill of {bill} (the best estimate is {moved(best)}){basis}."
     if low is not None and high is not None:
-        ends = " to ".join(map(amount, sorted((low, high), key=abs)))
+        ends = " to ".join(map(estimated_dollars, sorted((low, high), key=abs)))
     elif (low or 0) > 0 or (high or 0) < 0:
-        ends = f"at least {amount(low or high or 0)}"
+        ends = f"at least {estimated_dollars(low or high or 0)}"
     else:
         return f"There is too little data to say what it does to a bill of about {bill} a month."
     share = percent(best / worth.monthly_bill) if worth.monthly_bill else "0%"
-    does = f"saves about {amount(best)}" if best < 0 else f"costs about {moved(best)}"
+    does = f"saves about {estimated_dollars(best)}" if best < 0 else f"costs about {moved(best)}"
     return f"{who} {does} a month ({ends}), which is {share} of a bill of {bill}{basis}."
 
 

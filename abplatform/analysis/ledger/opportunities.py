@@ -12,7 +12,8 @@ from abplatform.analysis.ledger.confirmation import confirmation
 from abplatform.analysis.planning.changes import CHANGES, new_command
 from abplatform.analysis.planning.effort import QUICK, SAME_DAYS
 from abplatform.analysis.planning.power import Planner
-from abplatform.analysis.wording import dollars, percent
+from abplatform.analysis.wording import estimated_dollars, percent
+from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.ledger.causes import Ledger, Sums, added, bill_of
 from abplatform.store.db.database import Database
 from abplatform.telemetry.pricing import PriceBook
@@ -123,7 +124,8 @@ def _why_left_out(change: str, ceiling: Ceiling, agent: str | None, bill: float)
 def _note(days: int, bill: float, *, is_steady: bool) -> str:
     period = "The dollars are for the days of this report, which has too little use to scale to a month."
     if is_steady:
-        period = f"At the rate of these {days:,} days, a month costs {dollars(bill / days * DAYS_PER_MONTH)}."
+        monthly = estimated_dollars(bill / days * DAYS_PER_MONTH / CREDITS_PER_DOLLAR)
+        period = f"At the rate of these {days:,} days, a month costs {monthly}."
     return (
         "Each figure is a ceiling: the most that the change could save. A real change saves less, so each "
         f"test is planned for half. The figures overlap, so do not add them up. {period}"

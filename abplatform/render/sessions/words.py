@@ -5,9 +5,8 @@ from typing import NamedTuple
 from abplatform import clock
 from abplatform.analysis.sessions.lanes import MAIN_LANE, Overlap
 from abplatform.analysis.sessions.session import Incident
-from abplatform.analysis.wording import counted
+from abplatform.analysis.wording import counted, dollars_and_cents
 from abplatform.ledger.table import EventTable
-from abplatform.render.waste import money
 
 _UNITS = (("d", clock.DAY), ("h", clock.HOUR), ("min", clock.MINUTE), ("s", clock.SECOND))
 
@@ -29,7 +28,7 @@ INCIDENTS: dict[Incident, IncidentWords] = {
 def cost(credits: float | None, unpriced_calls: int) -> str:
     if credits is None or (unpriced_calls and not credits):
         return "unknown"
-    return f"at least {money(credits)}" if unpriced_calls else money(credits)
+    return "at least " * bool(unpriced_calls) + dollars_and_cents(credits)
 
 
 def span(microseconds: float) -> str:

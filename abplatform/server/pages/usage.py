@@ -9,7 +9,6 @@ from fastapi.responses import JSONResponse
 from abplatform.config.date_range import DateRange
 from abplatform.errors import InputError
 from abplatform.render import downloads, usage_figures
-from abplatform.render.usage_table import in_dollars
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import DailyUsage
 from abplatform.server.services import Served
@@ -52,7 +51,6 @@ def usage_page(
         dates=dates,
         period=urlencode(chosen or {"days": days}),
         charts=charts,
-        in_dollars=in_dollars,
     )
 
 
