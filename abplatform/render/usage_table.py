@@ -1,11 +1,10 @@
-"""Usage as plain text for the terminal. There can be a million rows, which Rich would take minutes over."""
+"""Usage as plain text for the terminal."""
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len
-
 from abplatform.analysis.wording import dollars_and_cents
 from abplatform.render import SIMULATED
+from abplatform.render.aligned import Column, aligned_columns, aligned_rows
 from abplatform.store.queries.usage import LABELS, Grouping, Usage, fields_of
 
 IN_DOLLARS = {
@@ -34,23 +33,11 @@ def usage_report(rows: Sequence[Usage], by: Grouping | None, *, simulated: bool)
         lines = ["No usage is stored."]
     elif by:
         shown = (name for name in names if not name.endswith("_tokens"))
-        lines = _side_by_side([([_heading(name), *cells(name)], name in LABELS) for name in shown])
+        lines = aligned_columns(Column([_heading(name), *cells(name)], name in LABELS) for name in shown)
     else:
-        lines = _side_by_side([([*map(_heading, names)], True), ([cells(name)[0] for name in names], False)])
+        lines = aligned_rows((_heading(name), cells(name)[0]) for name in names)
     lines += [INCOMPLETE] * is_incomplete
     return "\n".join([SIMULATED, *lines] if simulated else lines)
-
-
-def _side_by_side(columns: Sequence[tuple[list[str], bool]]) -> list[str]:
-    """Each column comes with whether it holds labels, which go to the left."""
-    padded = []
-    for cells, is_label in columns:
-        width = max(widths := list(map(cell_len if is_label else len, cells)))
-        spaces = (" " * (width - each) for each in widths)
-        padded.append(
-            [cell + gap if is_label else gap + cell for cell, gap in zip(cells, spaces, strict=True)]
-        )
-    return list(map("  ".join, zip(*padded, strict=True)))
 
 
 def _heading(name: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -10,6 +9,7 @@ from abplatform.analysis.ledger.report import Detail, Part, Split, WasteReport
 from abplatform.analysis.wording import counted, dollars_and_cents
 from abplatform.ledger import causes
 from abplatform.render import SIMULATED
+from abplatform.render.aligned import aligned_rows
 from abplatform.render.opportunities import opportunities_report
 
 METHOD = "Each token is charged to its cause in every call that carried it."
@@ -167,7 +167,7 @@ def _parts(report: WasteReport, everything: bool) -> Iterator[Text]:
             large = [pair for pair in details if pair[1].share >= SMALLEST_DETAIL][:MAX_DETAILS]
             rows += [(part_title(name), part), *(details if everything else large)]
     largest = max(part.share for part in report.parts.values())
-    lines = _aligned(
+    lines = aligned_rows(
         [[title, dollars_and_cents(row.credits), share_of_bill(row.share)] for title, row in rows]
     )
     for line, (_, row) in zip(lines, rows, strict=True):
@@ -190,17 +190,8 @@ def _splits(report: WasteReport, by: str) -> Iterator[Text]:
         ]
 
     header = [by.capitalize(), "Cost", *(_SHORT_TITLES.get(name) or part_title(name) for name in names)]
-    first, *others = _aligned(
+    first, *others = aligned_rows(
         [header, *([n or "none", *cells(each)] for n, each in report.splits[by].items())]
     )
     yield Text(first, "bold")
     yield from map(Text, others)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    """Names go to the left, and figures to the right."""
-    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([name + " " * (first - cell_len(name)), *map(str.rjust, figures, widths)]).rstrip()
-        for name, *figures in rows
-    ]
