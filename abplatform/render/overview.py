@@ -10,7 +10,7 @@ from abplatform.analysis.results import Results
 from abplatform.analysis.wording import estimated_dollars
 from abplatform.config.run import Run, State
 from abplatform.render import estimates
-from abplatform.render.scorecard import Tone
+from abplatform.render.scorecard import Tone, place_on_axis
 
 SHOWN = {
     "": "All",
@@ -148,7 +148,7 @@ def side_by_side(experiments: Sequence[Results], metric: str) -> SideBySide:
     limit = min(math.ceil(largest * 1.5 / 0.1) * 0.1 or 0.1, WIDEST_AXIS)
 
     def place(change: float | None, otherwise: float) -> float:
-        return round(50 + 50 * min(max((otherwise if change is None else change) / limit, -1), 1), 1)
+        return place_on_axis(otherwise if change is None else change, limit)
 
     bars = [
         Bar(

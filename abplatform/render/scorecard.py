@@ -1,6 +1,7 @@
 """The scorecard's words and figures, the same in the terminal and on the page."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 from abplatform.analysis.metric_result import MetricResult
@@ -153,10 +154,13 @@ def axis_limit(rows: Sequence[ScoreRow]) -> float:
     return next((limit for limit in (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75) if limit >= 1.1 * widest), 1)
 
 
-def bar(row: ScoreRow, limit: float) -> Bar | None:
-    def place(change: float) -> float:
-        return round(50 + 50 * max(-1, min(change / limit, 1)), 1)
+def place_on_axis(change: float, limit: float) -> float:
+    """From 0 at `-limit` to 100 at `limit`. What lies beyond them is put at the end."""
+    return round(50 + 50 * max(-1, min(change / limit, 1)), 1)
 
+
+def bar(row: ScoreRow, limit: float) -> Bar | None:
+    place = partial(place_on_axis, limit=limit)
     result, margin = row.result, row.info.margin
     if result.effect is None:
         return None

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from datetime import date
 
 from abplatform.events import CREDITS_PER_DOLLAR
-from abplatform.render.charts.interactive import day_axis, usual_layout
+from abplatform.render.charts.interactive import DAY_MS, day_axis, usual_layout
 from abplatform.render.charts.records import GRID, LINE
 from abplatform.store.queries.usage import Usage
-
-DAY_MS = 86_400_000
 
 
 def cost_per(ratio: str, days: Sequence[Usage], *, simulated: bool) -> str | None:

@@ -24,6 +24,7 @@ from abplatform.render.charts.records import (
 )
 
 Spec = dict[str, Any]  # in Plotly's own schema
+DAY_MS = 86_400_000
 PERCENTS = {"tickformat": "+.1~%", "labelalias": {"+0%": "0"}}
 _CLEAR = "rgba(0, 0, 0, 0)"
 _BOTTOM_LEFT = {"xref": "container", "x": 0, "yref": "container", "y": 0}
@@ -49,7 +50,7 @@ def usual_layout(caveat: str) -> Spec:
 
 
 def day_axis(days: int) -> Spec:
-    step = 86_400_000 * ticks.days_apart(days)
+    step = DAY_MS * ticks.days_apart(days)
     return {"showgrid": False, "tickformat": "%b %-d", "dtick": step, "tickangle": 0}
 
 

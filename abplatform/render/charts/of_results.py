@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from abplatform import clock
 from abplatform.analysis.metric_result import AverageUser, MetricResult
 from abplatform.analysis.results import Results, TrendPoint
-from abplatform.analysis.wording import counted, interval, percent, signed_percent
+from abplatform.analysis.wording import clipped, counted, interval, percent, signed_percent
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.render import estimates
 from abplatform.render.charts.records import (
@@ -64,7 +64,9 @@ def effect_over_time(results: Results, variant: str, history: Sequence[Entry] = 
         levels.append((margin, info.margin * (1 if info.better == "lower" else -1)))
     return LineChart(
         lines,
-        Scale(_label(info.label), "change", *_range(lines, band, [level for _, level in levels])),
+        Scale(
+            clipped(info.label, LONGEST_LABEL), "change", *_range(lines, band, [level for _, level in levels])
+        ),
         _caveat(results),
         band=band,
         levels=levels,
@@ -134,7 +136,7 @@ def session_spread(results: Results, variant: str) -> LineChart | None:
 
 def _arm_lines(arms: Mapping[str, Mapping[P, float]]) -> list[Line]:
     """The variant's, and then control's."""
-    variant, control = map(_label, arms)
+    variant, control = (clipped(name, LONGEST_LABEL) for name in arms)
     strokes = (Stroke(variant, LINE), Stroke(control, AXIS_TEXT, "dash"))
     return [
         Line(stroke, list(points), list(points.values()))
@@ -145,10 +147,6 @@ def _arm_lines(arms: Mapping[str, Mapping[P, float]]) -> list[Line]:
 
 def in_words(change: Change) -> str:
     return f"{signed_percent(change.effect or 0)} ({interval(change.low, change.high)})"
-
-
-def _label(text: str) -> str:
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
 
 
 def _caveat(results: Results) -> str:
