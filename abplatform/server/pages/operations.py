@@ -1,14 +1,14 @@
 """History, alerts and status."""
 
-import math
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from abplatform import clock
 from abplatform.errors import NotFoundError, unknown
 from abplatform.render import deliveries
 from abplatform.render.alerts import page_of, severity
+from abplatform.server.pages.filters import PageNumber, Paging
 from abplatform.server.pages.templates import page
 from abplatform.server.services import Served
 from abplatform.server.status.look_up import look_up
@@ -18,14 +18,7 @@ from abplatform.store.runs.definitions import latest_runs
 from abplatform.store.runs.delivery_reports import count_alerts, page_of_alerts
 
 PAGE_SIZE = 50
-PageNumber = Annotated[int, Query(alias="page")]
 router = APIRouter()
-
-
-def _paged(number: int, total: int) -> tuple[int, int]:
-    """The nearest page that exists, and how many rows come before it."""
-    number = max(min(number, math.ceil(total / PAGE_SIZE)), 1)
-    return number, (number - 1) * PAGE_SIZE
 
 
 @router.get("/history")
@@ -36,15 +29,15 @@ def history_page(
         known = latest_runs(connection)
         if experiment and experiment not in known:
             raise NotFoundError(unknown("experiment", experiment, known))
-        number, offset = _paged(number, total := history.count(connection, experiment))
-        entries = history.latest(connection, experiment, limit=PAGE_SIZE, offset=offset)
+        paged = Paging.nearest(number, PAGE_SIZE, history.count(connection, experiment))
+        entries = history.latest(connection, experiment, limit=PAGE_SIZE, offset=paged.offset)
     return page(
         request,
         "history.html",
         entries=entries,
         experiment=experiment,
         experiments=known,
-        paged=(number, PAGE_SIZE, total),
+        paged=paged,
     )
 
 
@@ -57,9 +50,13 @@ def alerts_page(
 ) -> Response:
     with services.database.read() as connection:
         counts = count_alerts(connection, now=(now := clock.now()))
-        number, offset = _paged(number, counts.total)
+        paged = Paging.nearest(number, PAGE_SIZE, counts.total)
         alerts = page_of_alerts(
-            connection, offset=offset, limit=PAGE_SIZE, undelivered_first=order == "undelivered", now=now
+            connection,
+            offset=paged.offset,
+            limit=PAGE_SIZE,
+            undelivered_first=order == "undelivered",
+            now=now,
         )
     return page(
         request,
@@ -68,7 +65,7 @@ def alerts_page(
         undelivered=counts.undelivered,
         has_receivers=bool(services.receivers),
         order=order,
-        paged=(number, PAGE_SIZE, counts.total),
+        paged=paged,
         page_of=page_of,
         severity=severity,
         deliveries=deliveries,

@@ -1,11 +1,8 @@
 """The list of experiments, with the first steps and what shipped changes have saved."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Request, Response
 
 from abplatform import clock
 from abplatform.analysis.results import Results
@@ -14,8 +11,8 @@ from abplatform.config.date_range import EVERY_DAY
 from abplatform.config.run import Run
 from abplatform.render import overview, shipped
 from abplatform.render.first_steps import Step, first_steps
-from abplatform.server.pages.spend import USUAL_DAYS
-from abplatform.server.pages.templates import page
+from abplatform.server.pages.filters import USUAL_DAYS, PageNumber, Paging
+from abplatform.server.pages.templates import json_answer, page
 from abplatform.server.processes.questions import AnalysisOf, Spend
 from abplatform.server.services import Served
 from abplatform.server.state.list_reader import RunKey
@@ -32,9 +29,9 @@ def experiment_list(
     show: str = "",
     q: str = "",
     metric: str = "credits_per_user_day",
-    number: Annotated[int, Query(alias="page", ge=1)] = 1,
+    number: PageNumber = 1,
 ) -> Response:
-    now, size = clock.now(), overview.PAGE_SIZE
+    now = clock.now()
     with services.database.read() as connection:
         file_errors = shared_settings.file_errors(connection)
     runs = (shipping := Shipping.read(services.database, now)).runs
@@ -44,8 +41,8 @@ def experiment_list(
     known = services.listing.known(wanted.values())
 
     rows = overview.listed(latest, known, show=show, words=q, now=now)
-    number = min(number, math.ceil(len(rows) / size) or 1)
-    on_screen = [row.run for row in rows[(number - 1) * size : number * size]]
+    paged = Paging.nearest(number, overview.PAGE_SIZE, len(rows))
+    on_screen = [row.run for row in rows[paged.rows]]
     # The analyst looks after the latest runs by itself, but not after the earlier ones that savings rest on.
     earlier = [run for run in shipping.needed.values() if run is not runs[run.key][-1]]
     watched = {(run.key, run.number) for run in (*on_screen, *shipping.holdouts, *earlier)}
@@ -62,7 +59,7 @@ def experiment_list(
         rows=shown,
         matches=len(rows),
         total=len(latest),
-        number=number,
+        number=paged.number,
         pending=len(wanted) - len(known),
         as_of=as_of,
         filters={"show": show, "q": q, "metric": metric},
@@ -102,4 +99,4 @@ def savings_download(services: Served) -> Response:
         (key, run): services.results.current(AnalysisOf(key=key, run=run)) for key, run in shipping.needed
     }
     savings = shipped_savings(shipping, results).model_dump(mode="json")
-    return JSONResponse({"simulated": services.flag_cache.simulated} | savings)
+    return json_answer({"simulated": services.flag_cache.simulated} | savings)

@@ -1,29 +1,24 @@
 """The bill by its causes, and what to test next."""
 
-from typing import Annotated, Literal
-from urllib.parse import urlencode
+from typing import Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.encoders import jsonable_encoder
-from fastapi.responses import JSONResponse
 
-from abplatform.config.date_range import DateRange
 from abplatform.errors import InputError
 from abplatform.render import downloads, opportunities, waste
 from abplatform.render.waste_tables import TableName, waste_table
-from abplatform.server.pages.templates import download, page
+from abplatform.server.pages.filters import USUAL_DAYS, Days, Period
+from abplatform.server.pages.templates import download, json_answer, page
 from abplatform.server.processes.questions import Spend
 from abplatform.server.services import Served
 
-USUAL_DAYS = 30
-Days = Annotated[int, Query(ge=1, le=3660)]
 By = Literal["client", "surface", "team", "model"]
 router = APIRouter()
 
 
-def _question(services: Served, days: int, since: str, until: str) -> Spend:
-    period = DateRange.of(since, until, services.flag_cache.zone)
-    return Spend(period=period, days=None if period else days)
+def _question(services: Served, period: Period) -> Spend:
+    return Spend(period=period.date_range(services.flag_cache.zone), days=period.days)
 
 
 @router.get("/spend")
@@ -35,14 +30,12 @@ def spend_page(
     until: str = "",
     by: By = "client",
 ) -> Response:
-    report, as_of, problem, dates = None, None, None, {"since": since, "until": until}
+    report, as_of, problem, period = None, None, None, Period(since, until, days)
     try:
-        question = _question(services, days, since, until)
-        [(report, as_of)] = services.results.latest([question])
-        dates = {name: str(day or "") for name, day in question.period}
+        period = period.in_iso(services.flag_cache.zone)
+        [(report, as_of)] = services.results.latest([_question(services, period)])
     except InputError as error:
         problem = str(error)
-    chosen = {name: day for name, day in dates.items() if day}
     return page(
         request,
         "spend.html",
@@ -51,9 +44,7 @@ def spend_page(
         as_of=as_of,
         problem=problem,
         by=by,
-        days=None if chosen else days,
-        dates=dates,
-        period=urlencode(chosen or {"days": days}),
+        period=period,
         waste=waste,
         opportunities=opportunities,
     )
@@ -68,9 +59,9 @@ def spend_download(
     until: str = "",
     table: TableName = "details",
 ) -> Response:
-    report = services.results.current(_question(services, days, since, until))
+    report = services.results.current(_question(services, Period(since, until, days)))
     if form == "json":
-        return JSONResponse(jsonable_encoder(report))
+        return json_answer(jsonable_encoder(report))
     rows = [
         {"first_day": str(report.first_day), "last_day": str(report.last_day)} | row
         for row in waste_table(report, table).rows * bool(report.calls)

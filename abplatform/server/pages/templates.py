@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 from fastapi import Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 
 from abplatform.render.templates import fragment
 from abplatform.server.auth import csrf_token
@@ -32,6 +32,10 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     usual |= {"path": request.url.path, "csrf": csrf_token(request), "unchecked": flag_cache.unchecked()}
     usual |= {"static": static_files.address, "marker": request.app.state.services.status.marker()}
     return HTMLResponse(fragment(template, **usual | values), status, _HEADERS)
+
+
+def json_answer(content: object) -> JSONResponse:
+    return JSONResponse(content, headers=_HEADERS)
 
 
 def download(text: str, name: str, media_type: str) -> Response:

@@ -112,7 +112,7 @@ def test_the_list_is_paged_and_searched_in_any_case(lab, http, monkeypatch):
         "",
         "",
     ]
-    assert http.get("/?page=0").status_code == 400
+    assert http.get("/?page=last").status_code == 400
 
 
 @on_both_databases
@@ -123,6 +123,13 @@ def test_the_list_and_the_json_give_the_same_dollars(lab, http):
     lab.define(now=instant(72), min_days=3, ship="new")
     assert "$9,740 saved" in http.get("/").text
     assert http.get("/savings.json").json()["per_month"]["dollars"] == pytest.approx(9740, abs=1)
+
+
+@pytest.mark.parametrize("path", ["/savings.json", "/spend.json", "/usage.json", "/usage.csv"])
+def test_no_cache_may_keep_a_download(lab, http, path):
+    assert http.get(path).status_code == 401
+    answer = http.get(path, headers=lab.bearer("viewer"))
+    assert (answer.status_code, answer.headers["Cache-Control"]) == (200, "no-store")
 
 
 def test_a_result_that_is_slow_or_fails_holds_up_no_other_and_leaves_the_savings_unknown(lab, monkeypatch):

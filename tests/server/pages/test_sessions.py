@@ -151,6 +151,8 @@ def test_any_session_is_found_by_its_cost_its_user_or_its_id(lab, read):
         return re.findall(r"(?:new|old)-\d+(?=\.)", read("/sessions", **query))
 
     assert found() + found(page=2) == [f"new-{n}" for n in reversed(range(25))]
+    assert "21 to 25 of 25 sessions" in read("/sessions", page=9) and found(page=9) == found(page=2)
+    assert "The search is longer than 256 characters." in read("/sessions", 400, q="x" * 300)
     assert found(until="2025-09-30") == found(q=" ana@corp.example ") == found(q="OLD") == ["old-0"]
     assert "No user or session matches" in read("/sessions", q="old", days=7)
     assert MARKUP in read("/sessions", q=MARKUP)
