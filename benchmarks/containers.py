@@ -46,7 +46,7 @@ CONTAINERS = {
 _PEER = "import sys, sqlite3, pandas; path = sys.argv[1]; rows = pandas.{}"
 _STORING = "; rows.to_sql('events', sqlite3.connect(path + '.peer'))"
 _READING = (
-    "import sys, pathlib; from abplatform.telemetry.tables.formats import open_table\n"
+    "import sys, pathlib; from abplatform.telemetry.tables.files.opening import open_table\n"
     "for batch in open_table(pathlib.Path(sys.argv[1]), lambda name: name == 'user').batches(): pass"
 )
 

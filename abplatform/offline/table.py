@@ -10,8 +10,8 @@ from typing import TypeVar
 from abplatform.config.trials import Trial
 from abplatform.errors import InputError, quote
 from abplatform.event_checks import MAX_CREDITS
-from abplatform.telemetry.tables.cells import CellReader, boolean, check_id
-from abplatform.telemetry.tables.formats import open_table
+from abplatform.telemetry.tables.by_row.cells import CellReader, boolean, check_id
+from abplatform.telemetry.tables.files.opening import open_table
 from abplatform.telemetry.tables.layout import ImportOptions, lay_out_named, plain
 from abplatform.telemetry.tables.reading import BAD_ROWS_NAMED, Reading
 from abplatform.telemetry.tables.sources import FileError, Table

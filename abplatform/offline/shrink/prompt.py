@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from abplatform.errors import InputError, quote
-from abplatform.telemetry.tables.text_file import Text
+from abplatform.telemetry.tables.files.text_file import Text
 
 MAX_PROMPT_BYTES = 30_000  # an experiment file, of 64 KiB at most, holds the original and the winner
 BYTES_PER_TOKEN = 4

@@ -17,9 +17,9 @@ from abplatform.store.db.schema.events import events as events_table
 from abplatform.store.imports.import_log import earlier_import
 from abplatform.store.imports.replacing import can_replace
 from abplatform.telemetry.tables.arrays import Mask, Places, grouped_by, in_threads, records, where
-from abplatform.telemetry.tables.columns import EVENTS
+from abplatform.telemetry.tables.by_column.reader import EVENTS
+from abplatform.telemetry.tables.by_row.reader import NO_ID
 from abplatform.telemetry.tables.reading import Fingerprint
-from abplatform.telemetry.tables.rows import NO_ID
 from abplatform.telemetry.tables.spool import Chunk
 
 

@@ -1,1 +1,1 @@
-"""Usage tables (CSV, JSON Lines, Parquet) turned into events."""
+"""Usage tables turned into events. `reading` joins the parts, and `layout` finds each field's column."""

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from abplatform.event_checks import SMALLEST_NUMBER
 from abplatform.events import Event, Grain
 from abplatform.telemetry.tables.arrays import grouped, grouped_by, where, whole
-from abplatform.telemetry.tables.columns import ROW
-from abplatform.telemetry.tables.rows import NO_ID, ROUNDED_FIELDS
+from abplatform.telemetry.tables.by_column.reader import ROW
+from abplatform.telemetry.tables.by_row.reader import NO_ID, ROUNDED_FIELDS
 
 ALL_MODELS = "all"
 DAILY_ID = re.compile(rf"day:[0-9a-f]{{24}}:(?P<model>[0-9a-f]{{24}}|{ALL_MODELS}):\d+")

@@ -16,18 +16,18 @@ import pyarrow.compute as pc
 
 from abplatform.errors import InputError
 from abplatform.events import BILLING_FIELDS, Event, Exposure, Grain
+from abplatform.telemetry.tables.accounting.sifting import Sieve, Sifted
+from abplatform.telemetry.tables.accounting.tally import Tally
+from abplatform.telemetry.tables.accounting.unread import UnreadColumns
 from abplatform.telemetry.tables.arrays import in_threads, where
-from abplatform.telemetry.tables.columns import EVENTS, EXPOSURES, ROW, BatchEvents, ColumnReader
+from abplatform.telemetry.tables.by_column.reader import EVENTS, EXPOSURES, ROW, BatchEvents, ColumnReader
+from abplatform.telemetry.tables.by_row.reader import Destination, RowReader
 from abplatform.telemetry.tables.exports.declaration import Derived, Export
 from abplatform.telemetry.tables.exports.recognition import PLAIN_TABLE, known_names, recognise
-from abplatform.telemetry.tables.formats import open_table
+from abplatform.telemetry.tables.files.opening import open_table
 from abplatform.telemetry.tables.layout import ImportOptions, Layout, lay_out, plain
-from abplatform.telemetry.tables.rows import Destination, RowReader
-from abplatform.telemetry.tables.sifting import Sieve, Sifted
 from abplatform.telemetry.tables.sources import Batch, FileError, Progress, Row, Table
 from abplatform.telemetry.tables.spool import Spool
-from abplatform.telemetry.tables.tally import Tally
-from abplatform.telemetry.tables.unread import UnreadColumns
 
 BAD_ROWS_NAMED, NAMED_FOR_ONE_CAUSE = 20, 3
 GIVE_UP_AFTER_BAD_ROWS = 10_000

@@ -21,8 +21,8 @@ from abplatform.telemetry.tables.arrays import (
     whole,
     with_column,
 )
-from abplatform.telemetry.tables.columns import ROW
-from abplatform.telemetry.tables.rows import NO_ID
+from abplatform.telemetry.tables.by_column.reader import ROW
+from abplatform.telemetry.tables.by_row.reader import NO_ID
 
 CHUNK_ROWS = 50_000
 RUNS_PER_CHUNK = 64

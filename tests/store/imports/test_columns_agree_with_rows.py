@@ -13,8 +13,10 @@ from abplatform.store.db.database import Database
 from abplatform.store.events.writes import price_book
 from abplatform.store.opening import open_database
 from abplatform.telemetry.pricing import Priced
-from abplatform.telemetry.tables import columns, csv_file, json_lines, sources, spool, text_file
-from abplatform.telemetry.tables.rows import RowReader
+from abplatform.telemetry.tables import sources, spool
+from abplatform.telemetry.tables.by_column.reader import BatchEvents, ColumnReader
+from abplatform.telemetry.tables.by_row.reader import RowReader
+from abplatform.telemetry.tables.files import csv_file, json_lines, text_file
 
 PRICES = (
     "mine: [{input: 1, output: 2}, {since: '2025-09-14T00:20:00Z', input: 3, output: 0, cache_read: 0.1}]"
@@ -68,7 +70,7 @@ def test_columns_store_the_same_rows_and_give_the_same_messages_as_the_row_reade
         by_columns = outcome(case, source, tmp_path / "columns")
     monkeypatch.setattr(csv_file, "_regular_batch", lambda *_: None)
     monkeypatch.setattr(json_lines._Parser, "familiar_batch", lambda *_: None)
-    monkeypatch.setattr(columns.ColumnReader, "read", lambda _, batch: columns.BatchEvents([], [], 0, batch))
+    monkeypatch.setattr(ColumnReader, "read", lambda _, batch: BatchEvents([], [], 0, batch))
     assert by_columns == outcome(case, source, tmp_path / "rows")
 
 

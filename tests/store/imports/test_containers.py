@@ -9,7 +9,7 @@ import pytest
 from pyarrow import parquet
 
 from abplatform.errors import InputError
-from abplatform.telemetry.tables.formats import open_table
+from abplatform.telemetry.tables.files.opening import open_table
 
 HEADER = ["timestamp", "user", "input_tokens", "cost_usd"]
 CELLS = [

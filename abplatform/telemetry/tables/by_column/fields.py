@@ -17,11 +17,11 @@ from abplatform.event_checks import check_field
 from abplatform.event_fields import PLAIN_TEXT
 from abplatform.events import RESULT_FIELDS, TOKEN_FIELDS, Grain
 from abplatform.telemetry.tables.arrays import Column, Mask, Places, grouped, taken, values, where
-from abplatform.telemetry.tables.cells import BLANKS, DOLLARS, NUMBERS, ROUND_THOUSANDS
+from abplatform.telemetry.tables.by_column.times import from_unix_times, split_hours
+from abplatform.telemetry.tables.by_row.cells import BLANKS, DOLLARS, NUMBERS, ROUND_THOUSANDS
+from abplatform.telemetry.tables.by_row.reader import NULL_WORDS, RowReader
 from abplatform.telemetry.tables.layout import COUNT_FIELDS, Layout
-from abplatform.telemetry.tables.rows import NULL_WORDS, RowReader
 from abplatform.telemetry.tables.sources import FileError
-from abplatform.telemetry.tables.times import from_unix_times, split_hours
 from abplatform.text import MAX_TEXT_LENGTH
 
 _GRAINS = len(Grain)  # an instant and its grain travel as one number

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from abplatform.errors import InputError, quote
+from abplatform.telemetry.tables.accounting.tally import Tally
 from abplatform.telemetry.tables.arrays import Column, Mask, grouped, taken, values
+from abplatform.telemetry.tables.by_column.fields import FieldReader
+from abplatform.telemetry.tables.by_row.reader import RowReader
 from abplatform.telemetry.tables.exports.added_columns import text_of
 from abplatform.telemetry.tables.exports.declaration import Effect, Rule
-from abplatform.telemetry.tables.fields import FieldReader
 from abplatform.telemetry.tables.layout import Layout, find_column
-from abplatform.telemetry.tables.rows import RowReader
 from abplatform.telemetry.tables.sources import Batch, FileError, Table
-from abplatform.telemetry.tables.tally import Tally
 
 Numbers = NDArray[np.float64]
 

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from abplatform.telemetry.tables.arrays import where, whole
-from abplatform.telemetry.tables.csv_file import open_csv
-from abplatform.telemetry.tables.json_document import open_document
-from abplatform.telemetry.tables.json_lines import open_json_lines
-from abplatform.telemetry.tables.packed import unpacked
+from abplatform.telemetry.tables.files.csv_file import open_csv
+from abplatform.telemetry.tables.files.gzip_file import unpacked
+from abplatform.telemetry.tables.files.json_document import open_document
+from abplatform.telemetry.tables.files.json_lines import open_json_lines
+from abplatform.telemetry.tables.files.text_file import Text
+from abplatform.telemetry.tables.files.workbook import open_workbook
 from abplatform.telemetry.tables.sources import (
     Batch,
     FileError,
@@ -23,8 +25,6 @@ from abplatform.telemetry.tables.sources import (
     flattened,
     usual_column,
 )
-from abplatform.telemetry.tables.text_file import Text
-from abplatform.telemetry.tables.workbook import open_workbook
 
 
 def open_table(path: Path, is_wanted: IsWanted, part: str | None = None) -> Table:

@@ -27,9 +27,9 @@ from abplatform.telemetry.tables.arrays import (
     schema_of,
     where,
 )
-from abplatform.telemetry.tables.fields import FieldReader, time_reader
+from abplatform.telemetry.tables.by_column.fields import FieldReader, time_reader
+from abplatform.telemetry.tables.by_row.reader import TOTALS_LABEL, Destination, RowEvents, RowReader
 from abplatform.telemetry.tables.layout import NUMBER_FIELDS, SAVING_COLUMNS, Layout
-from abplatform.telemetry.tables.rows import TOTALS_LABEL, Destination, RowEvents, RowReader
 from abplatform.telemetry.tables.sources import Batch, FileError
 from abplatform.text import EXPOSURE_CONTEXT
 

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from abplatform.errors import quote
+from abplatform.telemetry.tables.accounting.sifting import Numbers, numbers
 from abplatform.telemetry.tables.arrays import Column, Mask, values, where
+from abplatform.telemetry.tables.by_row.reader import RowReader
 from abplatform.telemetry.tables.exports.added_columns import as_texts
 from abplatform.telemetry.tables.exports.recognition import Recognised, declared_columns
 from abplatform.telemetry.tables.layout import ImportOptions, Layout, plain, usual_names
-from abplatform.telemetry.tables.rows import RowReader
-from abplatform.telemetry.tables.sifting import Numbers, numbers
 from abplatform.telemetry.tables.sources import Batch, FileError
 
 # These match a name's words, in lower case with spaces between.

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from abplatform.telemetry.tables.arrays import whole
+from abplatform.telemetry.tables.files.text_file import Block, Text, TextFile, lines_of, stripped
 from abplatform.telemetry.tables.sources import (
     HEADER_SEARCH_LINES,
     MAX_COLUMNS,
@@ -21,7 +22,6 @@ from abplatform.telemetry.tables.sources import (
     Table,
     header_rank,
 )
-from abplatform.telemetry.tables.text_file import Block, Text, TextFile, lines_of, stripped
 from abplatform.text import counted
 
 SEPARATORS = ",;\t|"

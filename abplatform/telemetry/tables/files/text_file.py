@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abplatform.telemetry.tables.packed import open_bytes
+from abplatform.telemetry.tables.files.gzip_file import open_bytes
 from abplatform.telemetry.tables.sources import FileError
 
 MAX_LINE_CHARACTERS = 1_000_000

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Raw
 
 from abplatform.errors import InputError, quote
-from abplatform.telemetry.tables.json_lines import FIRST_BLOCK_CHARACTERS, flatten, table_of_lines
+from abplatform.telemetry.tables.files.json_lines import FIRST_BLOCK_CHARACTERS, flatten, table_of_lines
+from abplatform.telemetry.tables.files.text_file import BLOCK_CHARACTERS, MAX_LINE_CHARACTERS, Block, Text
 from abplatform.telemetry.tables.sources import FileError, IsWanted, Table, chosen_part, header_rank
-from abplatform.telemetry.tables.text_file import BLOCK_CHARACTERS, MAX_LINE_CHARACTERS, Block, Text
 
 KEYS_DEEP = 3
 _values = msgspec.json.Decoder(Raw).decode_lines  # whatever white space parts them

@@ -13,7 +13,7 @@ from abplatform.config.run import Run, place_exposure, run_of
 from abplatform.errors import InputError, quote
 from abplatform.event_checks import CacheExceedsInputError, parse_event
 from abplatform.events import SAVING, Event, Exposure, Grain
-from abplatform.telemetry.tables.cells import ID_FIELDS, CellReader, boolean, check_id, is_blank
+from abplatform.telemetry.tables.by_row.cells import ID_FIELDS, CellReader, boolean, check_id, is_blank
 from abplatform.telemetry.tables.layout import (
     COUNT_FIELDS,
     NUMBER_FIELDS,

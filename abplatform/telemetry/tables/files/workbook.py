@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abplatform.telemetry.tables.arrays import Column, Mask, Shelf, column_of, where
-from abplatform.telemetry.tables.packed import unpacked
+from abplatform.telemetry.tables.files.gzip_file import unpacked
 from abplatform.telemetry.tables.sources import (
     HEADER_SEARCH_LINES,
     Batch,

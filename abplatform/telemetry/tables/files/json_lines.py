@@ -13,6 +13,7 @@ from pyarrow import json as arrow_json
 
 from abplatform.errors import InputError
 from abplatform.telemetry.tables.arrays import Shelf, where, whole
+from abplatform.telemetry.tables.files.text_file import MAX_LINE_CHARACTERS, Block, Text, lines_of, stripped
 from abplatform.telemetry.tables.sources import (
     Batch,
     FileError,
@@ -22,7 +23,6 @@ from abplatform.telemetry.tables.sources import (
     flattened,
     usual_column,
 )
-from abplatform.telemetry.tables.text_file import MAX_LINE_CHARACTERS, Block, Text, lines_of, stripped
 
 MAX_NESTING = 8
 FIRST_BLOCK_CHARACTERS = 100_000

@@ -1,0 +1,1 @@
+"""The row reader, which is slow and defines what every cell means."""

@@ -1,0 +1,1 @@
+"""Each file format, opened as a `Table` of cells."""
