@@ -18,7 +18,7 @@ from abplatform.store.imports.shared_rows import EVENT_KEY, EXPOSURE_KEY, Holder
 from abplatform.store.runs.verdicts import note_removal
 from abplatform.store.totals.changes import note_edits
 from abplatform.telemetry.tables.arrays import table_of
-from abplatform.telemetry.tables.reading import Fingerprint
+from abplatform.telemetry.tables.fingerprint import Fingerprint
 
 REMOVAL = "an import replaced rows"
 TAKEN_OUT_AT_ONCE = 15_000

@@ -20,9 +20,10 @@ from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.upkeep.forgotten import Forgotten
 from abplatform.telemetry.tables.arrays import in_threads
 from abplatform.telemetry.tables.by_row.reader import Destination
+from abplatform.telemetry.tables.fingerprint import fingerprint
 from abplatform.telemetry.tables.ids import alike_users
 from abplatform.telemetry.tables.layout import ImportOptions
-from abplatform.telemetry.tables.reading import Reading, fingerprint, read_table
+from abplatform.telemetry.tables.reading import Reading, read_table
 from abplatform.telemetry.tables.sources import Table
 
 

@@ -15,9 +15,9 @@ from abplatform.store.db.schema.events import imports
 from abplatform.store.imports.replacing import can_replace, meets, stored_in_place_of
 from abplatform.store.imports.shared_rows import AMOUNTS
 from abplatform.telemetry.tables.arrays import where
+from abplatform.telemetry.tables.fingerprint import Fingerprint
 from abplatform.telemetry.tables.ids import identified
 from abplatform.telemetry.tables.layout import plain
-from abplatform.telemetry.tables.reading import Fingerprint
 from abplatform.telemetry.tables.spool import Chunk
 
 _TELLING_FIELDS = ("time", "user", "credits")

@@ -19,7 +19,7 @@ from abplatform.store.imports.replacing import can_replace
 from abplatform.telemetry.tables.arrays import Mask, Places, grouped_by, in_threads, records, where
 from abplatform.telemetry.tables.by_column.reader import EVENTS
 from abplatform.telemetry.tables.by_row.reader import NO_ID
-from abplatform.telemetry.tables.reading import Fingerprint
+from abplatform.telemetry.tables.fingerprint import Fingerprint
 from abplatform.telemetry.tables.spool import Chunk
 
 

@@ -17,7 +17,7 @@ from abplatform.store.events.ingest import ingest
 from abplatform.store.imports.import_log import take_out
 from abplatform.store.totals.ledger.refresh import refresh_ledger
 from abplatform.store.upkeep.forgotten import Forgotten
-from abplatform.telemetry.tables.reading import Fingerprint
+from abplatform.telemetry.tables.fingerprint import Fingerprint
 
 BATCH_EVENTS = 5000
 

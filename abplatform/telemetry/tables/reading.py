@@ -1,21 +1,18 @@
 """Read a whole table into a spool, and account for every row."""
 
-import hashlib
-import json
 import re
-import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from abplatform.errors import InputError
-from abplatform.events import BILLING_FIELDS, Event, Exposure, Grain
+from abplatform.events import Event, Exposure, Grain
 from abplatform.telemetry.tables.accounting.sifting import Sieve, Sifted
 from abplatform.telemetry.tables.accounting.tally import Tally
 from abplatform.telemetry.tables.accounting.unread import UnreadColumns
@@ -31,8 +28,6 @@ from abplatform.telemetry.tables.spool import Spool
 
 BAD_ROWS_NAMED, NAMED_FOR_ONE_CAUSE = 20, 3
 GIVE_UP_AFTER_BAD_ROWS = 10_000
-# They give no row of an export another id, and an earlier import of the same file may lack them.
-_LATER_DECLARED = {"ok", *BILLING_FIELDS}
 _VALUES = re.compile(r'"(?:[^"\\]|\\.)*"|-?\b\d[\d,.]*')  # in which messages of one cause differ
 T = TypeVar("T")
 
@@ -184,45 +179,3 @@ def _table(numbered: Sequence[tuple[int, Event | Exposure]], schema: pa.Schema) 
     }
     given = {name: column for name, column in columns.items() if column.null_count < len(column)}
     return pa.table(given | {ROW: pa.array([number for number, _ in numbered], pa.int64())})
-
-
-class Fingerprint(NamedTuple):
-    """The same rows read another way get other ids, so imports are compared by this."""
-
-    content: str
-    slice: dict[str, list[str]]  # two imports share no row if they allow disjoint values under one key
-    how: dict[str, str]
-    origin: Mapping[str, str] = {}  # what the exports of one tool have in common
-
-
-def fingerprint(reading: Reading, options: ImportOptions, destination: Destination) -> Fingerprint:
-    layout, run = reading.layout, destination.enrol_in
-    content = uuid.uuid4().hex  # a table in memory is never the same as another
-    if reading.table.path.is_file():
-        with reading.table.path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-    chosen = {str(position): sorted(map(str.casefold, values)) for position, values in layout.where.items()}
-    chosen["type"] = [layout.constants.get("type", "")]
-    if reading.table.part:
-        chosen["part"] = [reading.table.part]
-    if run and "time" not in layout.fields:
-        chosen["placed at"] = [str(run.starts_at)]
-    fields = reading.columns | layout.constants
-    for name in (_LATER_DECLARED & fields.keys() & reading.export.fields.keys()) - options.columns.keys():
-        del fields[name]
-    enrolment = [fields.pop(name, None) for name in ("variant", "run")]
-    how = {
-        "events": json.dumps(
-            [fields, layout.credits_per_unit, options.date_order, options.decimal_mark]
-            + ["running total"] * bool(options.running_total),
-            sort_keys=True,
-        )
-    }
-    texts = {
-        "header": " ".join(sorted(map(plain, reading.table.columns))),
-        "name": re.sub(r"\d", "", plain(reading.table.path.name.partition(".")[0])),
-    }
-    origin = {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in texts.items()}
-    return Fingerprint(
-        content, chosen, how | ({f"{run.key} {run.number}": json.dumps(enrolment)} if run else {}), origin
-    )
