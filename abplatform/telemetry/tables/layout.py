@@ -63,9 +63,7 @@ class ImportOptions:
     decimal_mark: DecimalMark | None = None
     skip_bad_rows: bool = False
     part: str | None = None  # the sheet, or the key of a JSON document, that holds the rows
-    running_total: bool | None = (
-        None  # whether a row gives its session's usage so far. None asks, if in doubt
-    )
+    running_total: bool | None = None  # a row gives its session's usage so far. None asks, if in doubt
     ignored: Sequence[str] = ()  # columns
     words_for_no_cost: Mapping[str, float | None] = field(default_factory=dict)  # None: price the tokens
     rows_are_totals: bool = False  # of an hour or a day, though they have a time

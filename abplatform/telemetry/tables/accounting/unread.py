@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from abplatform.errors import quote
+from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.telemetry.tables.accounting.sifting import Numbers, numbers
 from abplatform.telemetry.tables.arrays import Column, Mask, values, where
 from abplatform.telemetry.tables.by_row.reader import RowReader
@@ -79,7 +80,7 @@ class UnreadColumns:
 
     def _is_the_cost(self, amounts: Any, costs: Numbers) -> Any:
         """In the cost's own unit, in credits or in dollars."""
-        rates = {self._layout.credits_per_unit, 1, 100}
+        rates = {self._layout.credits_per_unit, 1, CREDITS_PER_DOLLAR}
         return np.logical_or.reduce([np.isclose(amounts * rate, costs, rtol=0.001, atol=0) for rate in rates])
 
     def _is_part(self, position: int) -> bool:
@@ -108,9 +109,8 @@ class UnreadColumns:
 
     def _check_currency(self, batch: Batch) -> None:
         for n in (n for n, words in self._words.items() if words.endswith("currency")):
-            is_foreign = _holds(batch.columns[n], "^[A-Za-z]{3}$|[€£¥]") & ~_holds(
-                batch.columns[n], "(?i)usd"
-            )
+            cells = batch.columns[n]
+            is_foreign = _holds(cells, "^[A-Za-z]{3}$|[€£¥]") & ~_holds(cells, "(?i)usd")
             if "credits" in self._layout.fields and is_foreign.any():
                 place, cell = self._example(batch, n, is_foreign)
                 raise FileError(

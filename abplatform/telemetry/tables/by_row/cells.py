@@ -116,10 +116,8 @@ class CellReader:
     def _holds_only_days(self) -> bool:
         """pandas and spreadsheets write a column of dates as midnights."""
         positions = self._layout.fields.get("time", [])
-        if len(positions) != 1 or plain(self._table.columns[positions[0]]).removeprefix("usage") not in (
-            "date",
-            "day",
-        ):
+        names = [plain(self._table.columns[n]).removeprefix("usage") for n in positions]
+        if names not in (["date"], ["day"]):
             return False
         for column in (batch.columns[positions[0]] for batch in self._table.batches()):
             for cell in values(taken(column, grouped(column).firsts)):

@@ -31,17 +31,9 @@ NULL_WORDS = ("null", "n/a")
 TOTALS_LABEL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _TOTALS_FAULT = "looks like a row of totals, which would count everything twice"
 _USAGE_FIELDS = frozenset((*COUNT_FIELDS, "credits", "model"))
-_CONTEXT_FIELDS = (
-    "id",
-    "time",
-    "user",
-    "session",
-    "task",
-    "thread",
-    "surface",
-    "client",
-    "client_version",
-    "attributes",
+_CONTEXT_FIELDS = (  # which a row's signals and its exposure share with its own event
+    *("id", "time", "user", "session", "task", "thread"),
+    *("surface", "client", "client_version", "attributes"),
 )
 ROUNDED_FIELDS = ("credits", "value", "duration_ms")  # to 0, if they are tiny
 SentEvent = dict[str, Any]  # as a client would send it, before it is checked

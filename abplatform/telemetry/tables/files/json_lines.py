@@ -26,6 +26,7 @@ from abplatform.telemetry.tables.sources import (
 
 MAX_NESTING = 8
 FIRST_BLOCK_CHARACTERS = 100_000
+_LONGEST_SCHEMA = 50_000  # in characters. Lists can hold objects with ever new names
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
@@ -65,15 +66,12 @@ class _Parser:
             except InputError as error:
                 broken.append(Row(number, [], str(error)))
             check_width(self._path, len(self.names))
-        with suppress(
-            pa.ArrowException, OverflowError, UnicodeError, TypeError
-        ):  # types that Arrow cannot mix
+        # Arrow cannot mix some types. Python then goes on reading such lines.
+        with suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
             seen = pa.schema(pa.infer_type(objects))
-            if (
-                len(str(wider := pa.unify_schemas([self._schema, seen], promote_options="permissive")))
-                < 50_000
-            ):
-                self._schema = wider  # not if lists hold objects with ever new names
+            wider = pa.unify_schemas([self._schema, seen], promote_options="permissive")
+            if len(str(wider)) < _LONGEST_SCHEMA:
+                self._schema = wider
         rows = [Row(number, list(map(cells.get, self.names))) for number, cells in flat.items()]
         return Batch.of(rows + broken, len(self.names), block.share_read)
 
