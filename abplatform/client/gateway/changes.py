@@ -109,7 +109,9 @@ def changed_fields(body: Body, settings: Mapping[str, Any], most_output: int | N
         thinking = body.fields.get("thinking") or {"type": "disabled"}
         budget = wanted.pop("thinking_budget", thinking.get("budget_tokens"))
         # Anthropic refuses a budget that is not below the limit.
-        if budget and thinking["type"] != "disabled" and limit > MIN_THINKING_BUDGET:
+        if budget and thinking["type"] != "disabled":
+            if limit <= MIN_THINKING_BUDGET:
+                limit = wanted["max_tokens"] = MIN_THINKING_BUDGET + 1
             wanted["thinking_budget"] = {
                 **thinking,
                 "type": "enabled",

@@ -41,6 +41,7 @@ def test_a_file_with_any_other_setting_is_refused(lab, part, error):
         ("messages", THINKING, {"thinking_budget": 2000}, {"thinking": {"type": "enabled", "budget_tokens": 2000}}),
         ("messages", THINKING, {"thinking_budget": 50_000}, {"thinking": {"type": "enabled", "budget_tokens": 31_999}}),
         ("messages", THINKING, {"max_tokens": 5000}, {"max_tokens": 5000}),
+        ("messages", THINKING, {"max_tokens": 500, "thinking_budget": 2000}, {"max_tokens": 1025, "thinking": {"type": "enabled", "budget_tokens": 1024}}),
         ("messages", {"max_tokens": 32_000}, {"thinking_budget": 2000}, {}),
     ],
 )  # fmt: skip
