@@ -6,6 +6,8 @@ from abplatform.config.prices import PRICES, Prices
 from abplatform.errors import InputError
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database
+from abplatform.store.db.schema import metadata
+from abplatform.store.db.schema.totals import rollup_state
 from abplatform.store.events.user_upgrade import upgrade_users
 from abplatform.store.totals.changes import queue_everything
 
@@ -23,9 +25,11 @@ def open_database(url: str, time_zone: ZoneInfo | None = None) -> Database:
 
 
 def database_in_memory(prices: Prices, time_zone: ZoneInfo | None = None) -> Database:
+    """Its tables are made as they are today, which is ten times as quick as running the migrations."""
     database = Database(None)
-    database.migrate()
     with database.write(alone=True) as connection:
+        metadata.create_all(connection, checkfirst=False)
+        connection.execute(rollup_state.insert().values(sequence=1, own_measures="[]"))
         shared_settings.write(connection, "prices", PRICES.dump_json(prices).decode())
         if time_zone:
             shared_settings.write(connection, "timezone", time_zone.key)

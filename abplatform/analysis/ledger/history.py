@@ -9,6 +9,7 @@ from abplatform.ledger.calls import Calls
 from abplatform.ledger.table import EventTable
 from abplatform.store.db.database import Database
 from abplatform.store.events.ingest import ingest
+from abplatform.store.opening import database_in_memory
 from abplatform.store.totals.entries import HISTORY
 
 _READ_BY_THE_PLANNER = (7 * max(WEEKS) + 1) * clock.DAY + HISTORY
@@ -29,6 +30,6 @@ def history_in_memory(events: EventTable, calls: Calls) -> Database:
             examples(group), np.bincount(group, calls.credits[known]).tolist(), strict=True
         )
     ]
-    (database := Database(None)).migrate()
+    database = database_in_memory({})
     ingest(database, totals, now=max(clock.now(), int(time.max(initial=0))))
     return database
