@@ -49,9 +49,10 @@ _WRAPPERS = frozenset(("sudo", "env", "time", "timeout", "nice", "nohup", "npx",
 _WORD = re.compile(r"""(?:[^\s;&|()'"\\]+|\\.|(?<=>)&|'[^']*'|"(?:[^"\\]|\\.)*")+|&&|\|\||[;|&\n]""", re.S)
 _OPERATORS = frozenset(("&&", "||", ";", "|", "&", "\n"))
 _PREFACE = re.compile(r"\w+=|-|\d")  # a variable, or a wrapper's option
-_INTO_FILE = re.compile(r"(?<![=<-])>>?\s*(?!&|/dev/|/tmp/|\$null|nul\b)[^\s>]")
+_INTO_FILE = re.compile(r">(?<![=<-]>)>?\s*(?!&|/dev/|/tmp/|\$null|nul\b)[^\s>]")
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", re.S)
-_FIXING = re.compile(r"\s(--fix|--write)\b|\b(sed|perl)\s+(-\w+\s+)*-\w*i")
+# Each branch begins with a plain character, to which a search can skip.
+_FIXING = re.compile(r"-(?<=\s-)-(fix|write)\b|s(?<!\ws)ed\s+(-\w+\s+)*-\w*i|p(?<!\wp)erl\s+(-\w+\s+)*-\w*i")
 _SCRIPT = re.compile(r"(?:^|[_.-])(test|lint|build|install)s?(?:$|[_.-])")
 
 
@@ -59,6 +60,9 @@ class Command(NamedTuple):
     category: str
     changes_files: bool = False
     search: tuple[str, str] | None = None  # the pattern and the place
+
+
+_OTHER = Command("other")
 
 
 def describe(command: str) -> Command:
@@ -74,15 +78,19 @@ def _describe(text: str) -> Command:
         if word not in _OPERATORS:
             words.append(word.strip("'\""))
             continue
-        if part := _part(tuple(words)):
+        if words and (part := _part(tuple(words))):
             changes = changes or part.changes_files
             if not is_piped:  # what follows a pipe only trims the output
                 parts.append(part)
         words, is_piped = [], word == "|"
-    main = min(parts, key=lambda part: CLASSES.index(part.category), default=Command("other"))
+    main = min(parts, key=_rank, default=_OTHER)
     if _FIXING.search(text) or (">" in text and _INTO_FILE.search(_QUOTED.sub("x", text))):
         return Command("other" if main.category == "read" else main.category, True)
-    return Command(main.category, changes, main.search)
+    return main if changes == main.changes_files else Command(main.category, changes, main.search)
+
+
+def _rank(part: Command) -> int:
+    return CLASSES.index(part.category)
 
 
 @lru_cache(maxsize=4096)
@@ -99,11 +107,11 @@ def _part(words: tuple[str, ...]) -> Command | None:
                 break
             continue
         return None if program in _IDLE else _run(program, rest)
-    return Command("other") if words else None
+    return _OTHER if words else None
 
 
 def _run(program: str, arguments: tuple[str, ...]) -> Command:
-    plain = tuple(word for word in arguments if word[:1] != "-")
+    plain = tuple([word for word in arguments if word[:1] != "-"])
     if program in ("grep", "egrep", "rg", "ag") and plain:
         named = [word for word in plain if not word.isdigit() and ">" not in word] or plain
         return Command("search", search=(named[0], named[-1] if len(named) > 1 else "."))

@@ -199,7 +199,7 @@ def _lines_of_document(document: bytes) -> Iterator[bytes]:
     whole = parse_json(document)
     if not isinstance(whole, dict) or not isinstance(whole.get("messages"), list):
         return iter([b"?\n"])
-    return (json.dumps(row).encode() for row in ({**whole, "messages": None}, *whole["messages"]))
+    return (f"{json.dumps(row)}\n".encode() for row in ({**whole, "messages": None}, *whole["messages"]))
 
 
 def _check(file: BinaryIO, offset: int) -> int:

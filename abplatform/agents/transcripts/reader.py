@@ -12,7 +12,7 @@ from abplatform.agents.agent import Agent
 from abplatform.agents.labels import label, model_name
 from abplatform.agents.transcripts.activity import COMPACTION, Activity
 from abplatform.agents.transcripts.folders import enclosing_marks
-from abplatform.agents.transcripts.recoveries import Intent, Recoveries
+from abplatform.agents.transcripts.recoveries import NO_INTENT, Intent, Recoveries
 from abplatform.agents.transcripts.rows import Row
 from abplatform.agents.usage.calls import Tokens
 
@@ -155,7 +155,7 @@ class Reader:
         private_name = None if is_built_in else label(server if mcp else name)
         name = name if is_built_in else "other"
         intent = (
-            Intent()
+            NO_INTENT
             if fetches
             else self.recoveries.intent(self.kinds.get(name), arguments, self.subagent or "")
         )

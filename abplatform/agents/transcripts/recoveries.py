@@ -25,6 +25,9 @@ class Intent(NamedTuple):
     recovery: str | None = None
 
 
+NO_INTENT, _CHANGING = Intent(), Intent(changes_files=True)
+
+
 @dataclass
 class Recoveries:
     done: list[int] = field(default_factory=list)  # in this task, since files last changed
@@ -43,7 +46,7 @@ class Recoveries:
             if isinstance(pattern := arguments.get("pattern"), str):
                 search = pattern, str(arguments.get("path") or arguments.get("dir_path") or ".")
         else:
-            return Intent(changes_files=kind in ("edit", "subagent"))
+            return _CHANGING if kind in ("edit", "subagent") else NO_INTENT
         recovery = "search_narrowed" if search and self._narrows(*search, thread) else None
         if ("tool-" in text or "-originals" in text) and _SAVED_OUTPUT.search(text):
             recovery = "output_reopened"
@@ -51,7 +54,7 @@ class Recoveries:
 
     def is_repeat(self, intent: Intent, ok: bool | None) -> bool:
         """Call it once for each tool call, as that ends."""
-        repeats = intent.digest in self.done
+        repeats = intent.digest is not None and intent.digest in self.done
         if intent.changes_files and (ok is not False or intent.command):
             self.done.clear()
         if intent.digest is not None and (intent.changes_files or not repeats):
