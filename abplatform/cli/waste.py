@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -155,6 +156,8 @@ def _of_transcripts(
         from abplatform.config.settings import load_settings
         from abplatform.telemetry.pricing import PriceBook
 
+        for needed_later in ("genai_prices.data", "numpy.random", "abplatform.render.waste"):
+            import_module(needed_later)
         zone, book = load_settings().timezone or clock.UTC, PriceBook(context.own_prices())
         period, found = DateRange.of(since, until, zone), collect(files)
     report = report_of(event_table(found.columns), book, period, zone)

@@ -107,6 +107,7 @@ def test_several_processes_give_what_one_does_and_copies_count_once(home, waste,
     path.with_name("copy.jsonl").write_bytes(path.read_bytes())
     alone = waste(home)
     monkeypatch.setattr(transcripts, "BYTES_FOR_A_PROCESS", 1)
+    monkeypatch.setattr(transcripts, "BYTES_IN_A_BATCH", 1)
     assert waste(home) == alone
     assert alone["calls"] == 12
 
@@ -208,3 +209,12 @@ def test_a_real_teams_table_gives_its_bill_and_its_rebuilt_cache(home, waste):
     )
     assert round(report["credits"]) == 147_364
     assert round(report["parts"]["cache_rebuilt"]["share"], 3) == 0.170
+
+
+def test_a_copy_in_a_later_batch_raises_the_counts_of_the_first(home, waste, monkeypatch):
+    path = Growing().work().save(home)
+    whole = waste(path)
+    path.with_name("0.jsonl").write_text(path.read_text().replace('"output_tokens":20', '"output_tokens":1'))
+    assert waste(path.with_name("0.jsonl"))["credits"] < whole["credits"]
+    monkeypatch.setattr(transcripts, "BYTES_IN_A_BATCH", 1)
+    assert waste(path.parent)["parts"] == whole["parts"]

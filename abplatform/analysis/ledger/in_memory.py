@@ -29,7 +29,7 @@ def event_table(activities: Mapping[str, Sequence[Any]]) -> EventTable:
     columns = {**activities, "other_usage": usage, "name": names}
     codes, marks = coded(list(zip(*map(activities.__getitem__, _MARKS), strict=True)))
     return EventTable(
-        {name: np.array(columns[name], dtype=float) for name in NUMBER_FIELDS if name in columns},
+        {name: np.fromiter(columns[name], float) for name in NUMBER_FIELDS if name in columns},
         {name: coded(columns[name]) for name in TEXT_FIELDS if name in columns}
         | {"attributes": Coded(codes, [_attributes(dict(zip(_MARKS, each, strict=True))) for each in marks])},
     )
