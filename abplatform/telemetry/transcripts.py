@@ -12,9 +12,11 @@ from typing import Any
 
 import msgspec
 
+from abplatform import clock
 from abplatform.agents.transcripts.activity import Activity
 from abplatform.agents.transcripts.files import Transcript, merged, parse_json, read
 from abplatform.agents.usage.calls import Tokens
+from abplatform.event_checks import EARLIEST_TIME, MAX_CLOCK_LEAD
 
 BYTES_FOR_A_PROCESS = 5_000_000  # it does not pay to start one for fewer
 BYTES_IN_A_BATCH = 2_000_000  # so that its activities stay in the processor's cache
@@ -88,17 +90,18 @@ def _merge_copies(found: Transcripts, batch: Transcripts, firsts: list[int]) -> 
 
 
 def _read(transcripts: Sequence[Transcript]) -> Transcripts:
-    found, activities = Transcripts(), list[Activity]()
+    found, activities, latest = Transcripts(), list[Activity](), clock.now() + MAX_CLOCK_LEAD
     for transcript in transcripts:
         try:
             one = read(transcript, parse=_parse)
         except OSError as error:
             found.failures[transcript.path] = error.strerror or str(error)
             continue
-        activities += one.activities
+        # As ingest refuses them. One such time would stretch the report over centuries.
+        activities += (dated := [each for each in one.activities if EARLIEST_TIME <= each.time <= latest])
         found.files[transcript.reader.agent.client] += 1
-        if one.rows.skipped:
-            found.skipped_rows[transcript.path] = one.rows.skipped
+        if skipped := one.rows.skipped + len(one.activities) - len(dated):
+            found.skipped_rows[transcript.path] = skipped
     if activities:
         found.columns = _columns(merged(activities))
     return found

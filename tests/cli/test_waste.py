@@ -136,6 +136,16 @@ def test_damaged_rows_and_unknown_prices_are_said_and_own_prices_are_used(home, 
     assert waste(path)["credits"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("year", [1970, 2200, 9999])
+def test_a_call_with_an_impossible_date_is_skipped_and_said(home, waste, year):
+    story = Growing().work()
+    story.now = story.now.replace(year=year)
+    story.call()
+    report = waste(story.save(home))
+    assert (report["calls"], report["first_day"], report["last_day"]) == (4, *[str(BEGAN.date())] * 2)
+    assert any("unknown or damaged: 1," in note for note in report["notes"])
+
+
 def test_a_table_is_read_in_memory_and_says_what_it_lacks(home, waste):
     (table := home / "calls.csv").write_text(
         "who,session,time,model,input_tokens,output_tokens\n"

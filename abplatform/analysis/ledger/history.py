@@ -31,5 +31,5 @@ def history_in_memory(events: EventTable, calls: Calls) -> Database:
         )
     ]
     database = database_in_memory({})
-    ingest(database, totals, now=max(clock.now(), int(time.max(initial=0))))
+    ingest(database, totals, now=clock.now())
     return database
