@@ -53,6 +53,7 @@ _INTO_FILE = re.compile(r">(?<![=<-]>)>?\s*(?!&|/dev/|/tmp/|\$null|nul\b)[^\s>]"
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*\"""", re.S)
 # Each branch begins with a plain character, to which a search can skip.
 _FIXING = re.compile(r"-(?<=\s-)-(fix|write)\b|s(?<!\ws)ed\s+(-\w+\s+)*-\w*i|p(?<!\wp)erl\s+(-\w+\s+)*-\w*i")
+_DELIMITER = re.compile(r"""^[<-]?\s*(?:'[^']*'|"[^"]*"|[^\s;&|<>()]*)""")
 _SCRIPT = re.compile(r"(?:^|[_.-])(test|lint|build|install)s?(?:$|[_.-])")
 
 
@@ -66,7 +67,9 @@ _OTHER = Command("other")
 
 
 def describe(command: str) -> Command:
-    return _describe(command[:MAX_COMMAND_CHARS].partition("<<")[0])
+    head, has_document, rest = command[:MAX_COMMAND_CHARS].partition("<<")
+    # A here-document's text is no command, but the rest of its first line is: `cat <<END > file`.
+    return _describe(head + _DELIMITER.sub("", rest.partition("\n")[0]) if has_document else head)
 
 
 @lru_cache(maxsize=4096)
