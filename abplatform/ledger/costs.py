@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from abplatform.columns import Coded, Floats, Ints, examples, grouped
 from abplatform.ledger.calls import Calls
 from abplatform.ledger.causes import PARTS, SUBAGENTS, Amount, Cause, Sums
+from abplatform.ledger.threads import Aside
 
 
 class Costs(NamedTuple):
@@ -35,7 +36,9 @@ class Rows:
     """Collects them. Calls that share a thread and a group are summed at once, to keep memory small."""
 
     def __init__(self, calls: Calls, group: Ints) -> None:
-        self._bundle = grouped(np.where(calls.aside == 0, calls.thread + 2, calls.in_subagent), group)
+        self._bundle = grouped(
+            np.where(calls.aside == Aside.STEP, calls.thread + 2, calls.in_subagent), group
+        )
         example = examples(self._bundle)
         self._group, self._in_subagent = group[example], calls.in_subagent[example]
         self._thread = calls.thread[example]

@@ -17,6 +17,7 @@ from abplatform.ledger.causes import (
 )
 from abplatform.ledger.runs import begins, previous, running_sum
 from abplatform.ledger.table import EventTable
+from abplatform.ledger.threads import Aside
 from abplatform.ledger.tools import Results
 
 CARRIED = Cause(OUTPUT, "carried")
@@ -34,7 +35,7 @@ def slices_of(events: EventTable, calls: Calls, results: Results) -> Slices:
     """Results are certain to have entered, and output is not: thinking is often dropped. So results have
     the first claim on a call's growth, the last answer the next, and what has no known size the last.
     """
-    count, growth = len(calls), (calls.context - calls.kept) * (calls.aside == 0)
+    count, growth = len(calls), (calls.context - calls.kept) * (calls.aside == Aside.STEP)
     is_sized = ~np.isnan(results.least)
     sized = results.call[is_sized]
     least, most = (np.bincount(sized, each[is_sized], count) for each in (results.least, results.most))

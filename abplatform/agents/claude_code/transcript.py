@@ -11,10 +11,10 @@ from abplatform.agents.claude_code.launch import AGENT
 from abplatform.agents.claude_code.tools import FETCHING, KINDS
 from abplatform.agents.labels import label
 from abplatform.agents.tools import server_in
-from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.rows import Row, count, count_or_zero, text_of, time_of
 from abplatform.agents.usage.calls import calls_in
+from abplatform.events import COMPACTION
 
 # `cost-state` has totals that forks inherit, and `api-request-blob` repeats messages.
 _EMPTY = (

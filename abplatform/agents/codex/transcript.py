@@ -14,11 +14,11 @@ from abplatform.agents.codex.tools import FETCHING, KINDS
 from abplatform.agents.hooks import REPLACED_MARK
 from abplatform.agents.labels import label, model_name
 from abplatform.agents.tools import server_in
-from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.recoveries import command_in
 from abplatform.agents.transcripts.rows import Row, count, count_or_zero, text_of, time_of
 from abplatform.agents.usage.calls import Tokens, vendor_tier
+from abplatform.events import COMPACTION
 
 _EMPTY = (
     "world_state|inter_agent_communication\\w*|message|reasoning|agent_reasoning\\w*|thread_(?!settings_applied)\\w+|item_started|"

@@ -10,10 +10,10 @@ from abplatform.agents.copilot.credits import NANO_AIU_PER_CREDIT
 from abplatform.agents.copilot.launch import AGENT
 from abplatform.agents.copilot.tools import FETCHING, KINDS
 from abplatform.agents.labels import label, model_name
-from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.rows import Row, count, count_or_zero, time_of
 from abplatform.agents.usage.calls import Tokens
+from abplatform.events import COMPACTION
 
 # `session.shutdown` and `session.usage_checkpoint` repeat totals.
 _EMPTY = (
@@ -70,13 +70,12 @@ class CopilotReader(Reader):
             self.model = model_name(data.get("newModel") or data.get("selectedModel")) or self.model
 
     def _prompt(self, data: Row, key: str, time: int) -> None:
-        is_typed = data.get("source") in (None, "user") and not data.get("isAutopilotContinuation")
         steers = self.task is not None and data.get("interactionId") == self.task
-        if is_typed and not (self.subagent or steers):
+        if self.subagent or steers:
+            return
+        if data.get("source") in (None, "user") and not data.get("isAutopilotContinuation"):
             self.begin_task(key, time, data.get("interactionId"))
-        elif (
-            not (self.subagent or steers) and time - self.task_ended > clock.MINUTE
-        ):  # the client woke itself
+        elif time - self.task_ended > clock.MINUTE:  # the client woke itself
             self.is_working = False
 
     def _usage_record(self, data: Row, key: str, time: int) -> None:

@@ -11,10 +11,10 @@ from abplatform.agents.gemini.launch import AGENT
 from abplatform.agents.gemini.tools import FETCHING, KINDS
 from abplatform.agents.hooks import REPLACED_MARK
 from abplatform.agents.labels import label
-from abplatform.agents.transcripts.activity import COMPACTION
 from abplatform.agents.transcripts.reader import Reader
 from abplatform.agents.transcripts.rows import Row, count, count_or_zero, text_of, time_of
 from abplatform.agents.usage.calls import Tokens
+from abplatform.events import COMPACTION
 
 MAX_REMEMBERED = 64
 _AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"

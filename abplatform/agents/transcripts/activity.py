@@ -10,7 +10,6 @@ from abplatform import clock
 from abplatform.agents.usage.calls import Tokens
 from abplatform.events import tier_of
 
-COMPACTION = "compaction"  # the name of the signal, and of a model call that writes the summary
 _ATTRIBUTES = ("effort", "command", "repeat", "background", "mcp")
 
 

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 from abplatform import clock
 from abplatform.agents.agent import Agent
 from abplatform.agents.labels import label, model_name
-from abplatform.agents.transcripts.activity import COMPACTION, Activity
+from abplatform.agents.transcripts.activity import Activity
 from abplatform.agents.transcripts.folders import enclosing_marks
 from abplatform.agents.transcripts.recoveries import NO_INTENT, Intent, Recoveries
 from abplatform.agents.transcripts.rows import Row
 from abplatform.agents.usage.calls import Tokens
+from abplatform.events import COMPACTION
 
 MAX_RUNNING_TOOLS = 100
 MAX_DURATION = 30 * clock.DAY
