@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from datetime import date
 from typing import Annotated, Any, Required
 
 from pydantic import (
@@ -31,7 +30,9 @@ from abplatform.event_fields import (
 )
 from abplatform.events import (
     BILLING_FIELDS,
+    EARLIEST_TIME,
     EVENT_TYPES,
+    MAX_CLOCK_LEAD,
     RESULT_FIELDS,
     SAVING,
     SAVING_FIELDS,
@@ -53,8 +54,6 @@ MAX_VALUE = 10**12
 MAX_DURATION_MS = 30 * 24 * 3_600_000
 SMALLEST_NUMBER = 1e-12  # nearer to 0 counts as 0: such a number could underflow in a query
 MAX_RUN = 1_000_000
-MAX_CLOCK_LEAD = clock.DAY
-EARLIEST_TIME = clock.to_instant(date(2000, 1, 1))
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from datetime import date
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -48,6 +49,8 @@ TOKEN_FIELDS = (
 RESULT_FIELDS = ("result_chars", "result_tokens")
 BILLING_FIELDS = ("service_tier", "web_searches", "other_usage")  # what else decides a call's price
 MAX_OTHER_USAGE = 16
+MAX_CLOCK_LEAD = clock.DAY
+EARLIEST_TIME = clock.to_instant(date(2000, 1, 1))
 MAX_TOKENS = 10**12  # or of any other amount in a call's usage
 # Vendors' words for a call at the usual price.
 _STANDARD_TIERS = frozenset(

@@ -16,7 +16,7 @@ from abplatform import clock
 from abplatform.agents.transcripts.activity import Activity
 from abplatform.agents.transcripts.files import Transcript, merged, parse_json, read
 from abplatform.agents.usage.calls import Tokens
-from abplatform.event_checks import EARLIEST_TIME, MAX_CLOCK_LEAD
+from abplatform.events import EARLIEST_TIME, MAX_CLOCK_LEAD
 
 BYTES_FOR_A_PROCESS = 5_000_000  # it does not pay to start one for fewer
 BYTES_IN_A_BATCH = 2_000_000  # so that its activities stay in the processor's cache

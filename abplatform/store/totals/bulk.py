@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection, select
 
 from abplatform import clock
-from abplatform.event_checks import MAX_CLOCK_LEAD
-from abplatform.events import SAVING
+from abplatform.events import MAX_CLOCK_LEAD, SAVING
 from abplatform.store.db import shared_settings
 from abplatform.store.db.arrow_rows import Insertion
 from abplatform.store.db.dialects import all_rows, is_among

@@ -16,8 +16,7 @@ from sqlalchemy import Connection
 
 from abplatform import clock
 from abplatform.config.metric import LONGEST_WAIT
-from abplatform.event_checks import MAX_CLOCK_LEAD
-from abplatform.events import Event
+from abplatform.events import MAX_CLOCK_LEAD, Event
 from abplatform.store.db.dialects import delete_rows, is_among, write_rows
 from abplatform.store.db.schema.events import events as stored
 from abplatform.store.db.schema.totals import late_signals

@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, func
 
 from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
-from abplatform.event_checks import MAX_CLOCK_LEAD
+from abplatform.events import MAX_CLOCK_LEAD
 from abplatform.store.db.dialects import Columns, all_rows, rows_parameter, rows_source
 from abplatform.store.db.schema.columns import Label
 from abplatform.store.db.schema.events import events

@@ -16,8 +16,8 @@ from abplatform import clock
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run, run_of
 from abplatform.errors import InputError
-from abplatform.event_checks import EARLIEST_TIME, MAX_CLOCK_LEAD, exposure_attributes
-from abplatform.events import SAVING, Event, Exposure
+from abplatform.event_checks import exposure_attributes
+from abplatform.events import EARLIEST_TIME, MAX_CLOCK_LEAD, SAVING, Event, Exposure
 from abplatform.telemetry.tables.arrays import (
     Column,
     Mask,
