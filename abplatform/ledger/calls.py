@@ -61,10 +61,6 @@ class Calls:
         """A context that shrank had to be written again whatever the cache held."""
         return self.rewritten * ~self.fell
 
-    @property
-    def rebuilt_credits(self) -> Floats:
-        return self.rewritten_credits * ~self.fell
-
 
 def read_calls(events: EventTable, book: PriceBook) -> Calls:
     rows, thread, aside, in_subagent, next_call = find_threads(events)
