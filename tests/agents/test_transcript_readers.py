@@ -260,6 +260,14 @@ def test_copilot_reports_its_own_credits_and_older_versions_calls_of_unknown_cos
     ]
 
 
+@pytest.mark.parametrize("cost", [-1, float("nan"), float("inf")])
+def test_an_impossible_cost_makes_copilots_row_unknown(cost, tmp_path):
+    told = Copilot()
+    told.call(copilotUsage={"totalNanoAiu": cost})
+    found = read(recognise(told.save(tmp_path)))
+    assert (found.activities, found.rows.unknown) == ([], 1)
+
+
 def test_geminis_older_whole_file_and_its_conversion_count_once(tmp_path):
     told = Gemini().usual()
     path = told.save(tmp_path)

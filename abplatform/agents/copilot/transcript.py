@@ -85,6 +85,8 @@ class CopilotReader(Reader):
     def _call(self, usage: Row, key: str, time: int, name: str | None = None) -> None:
         cache = map(usage.get, ("cacheReadTokens", "cacheWriteTokens"))
         nano_aiu = (usage.get("copilotUsage") or {}).get("totalNanoAiu")
+        credits = None if nano_aiu is None else nano_aiu / NANO_AIU_PER_CREDIT
+        count_or_zero(credits)  # a negative cost makes the row unknown
         self.model_call(
             key,
             time,
@@ -93,7 +95,7 @@ class CopilotReader(Reader):
             usage.get("reasoningEffort"),
             name=name,
             duration_ms=count_or_zero(usage.get("duration")) or None,
-            credits=None if nano_aiu is None else nano_aiu / NANO_AIU_PER_CREDIT,
+            credits=credits,
         )
 
     def _answer(self, data: Row, key: str, time: int) -> None:
