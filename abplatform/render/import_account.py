@@ -1,13 +1,16 @@
 """What an import read, so that a wrong guess is seen at once, and where each credit of the file went."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from abplatform.errors import quote
 from abplatform.store.imports.importer import Imported
+from abplatform.store.imports.transcripts import ImportedTranscripts
 from abplatform.telemetry.tables.layout import DERIVED_SUFFIX
 from abplatform.text import counted
 
 HALF_A_HUNDREDTH = 0.005
+MAX_NAMED_FILES = 5
 
 
 def account(imported: Imported) -> Iterator[str]:
@@ -78,3 +81,22 @@ def _reconciliation(imported: Imported) -> Iterator[str]:
         yield f"New usage with no cost was priced from its tokens, at {counts.priced_credits:,.2f} credits."
     if counts.unpriced_events:
         yield f"New events whose cost is unknown: {counts.unpriced_events:,}. They never count as 0."
+
+
+def transcripts_account(imported: ImportedTranscripts, user: str, others: list[Path]) -> Iterator[str]:
+    files = ", ".join(f"{count:,} of {client}" for client, count in imported.files.items())
+    yield f"Transcripts read for the user {quote(user)}: {files}."
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in imported.events.items()) or "none"
+    yield f"Events: {kinds}. Those that were already stored count once."
+    skipped = sum(rows.skipped for rows in imported.skipped.values())
+    yield f"Rows: {imported.rows:,}. Skipped as unknown or damaged: {skipped:,}."
+    for path, rows in list(imported.skipped.items())[:MAX_NAMED_FILES]:
+        counts = f"{rows.unknown:,} unknown and {rows.unreadable:,} damaged"
+        yield f"  {path}: {counts}, the first at line {rows.first_skipped:,}"
+    if others:
+        yield f"Files that are not transcripts, and were not read: {len(others):,}."
+        yield from (f"  {path}" for path in others[:MAX_NAMED_FILES])
+    if imported.forgotten_events:
+        yield f"Left out {counted(imported.forgotten_events, 'event')} from before the user was forgotten."
+    if imported.replaced_events:
+        yield f"Replaced {counted(imported.replaced_events, 'event')} of earlier imports."
