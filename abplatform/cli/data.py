@@ -22,6 +22,7 @@ from abplatform.cli.options import (
     Until,
     User,
     Where,
+    constants_of,
     one_each,
     pairs,
 )
@@ -64,7 +65,7 @@ def import_file(
 
     options = ImportOptions(
         columns=one_each("--map", columns),
-        constants=one_each("--set", [*(constants or ()), *[f"user={user}"] * (user is not None)]),
+        constants=constants_of(constants, user),
         signals=one_each("--signal", signals),
         where=pairs("--where", where),
         ignored=ignored or (),

@@ -10,7 +10,7 @@ import typer
 from abplatform import clock
 from abplatform.cli import context
 from abplatform.cli.alerts import deliver_what_is_due
-from abplatform.cli.options import Html, Key
+from abplatform.cli.options import Html, Key, RunNumber
 from abplatform.errors import UnavailableError
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def _warn_of_guardrails(database: "Database", runs: "list[Run]") -> None:
 
 def results(
     key: Key,
-    run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None,
+    run: RunNumber = None,
     by: Annotated[
         list[str] | None, typer.Option(help="Split by surface, client, model, token_kind or an attribute.")
     ] = None,
@@ -211,9 +211,7 @@ def stop(
         deliver_what_is_due(database)
 
 
-def history(
-    key: Key, run: Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")] = None
-) -> None:
+def history(key: Key, run: RunNumber = None) -> None:
     """Show every change, ramp step, alert and stop, with who made it and why."""
     from abplatform.store.runs.definitions import find_run
     from abplatform.store.runs.history import entries

@@ -89,19 +89,17 @@ def compare(
 
 def bench(
     key: options.Key,
-    command: Annotated[
-        list[str], typer.Argument(help="After --, the command that runs your agent on one task.")
-    ],
+    command: options.AgentCommand,
     tasks: Annotated[Path, typer.Option(help="The tasks file.")],
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each task under each variant.")] = 3,
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="How many runs go on at once.")] = 1,
+    jobs: options.Jobs = 1,
     budget: Annotated[float | None, typer.Option(min=0, help="Stop after spending this many cents.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an unfinished benchmark.")] = False,
     trigger: Annotated[str | None, typer.Option(help="Compare only tasks that sent this signal.")] = None,
     require_ship: Annotated[
         bool, typer.Option("--require-ship", help="Fail unless every verdict is ship.")
     ] = False,
-    logs: Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")] = None,
+    logs: options.Logs = None,
     html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:

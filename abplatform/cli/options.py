@@ -9,6 +9,7 @@ from abplatform.errors import InputError, quote
 
 Pairs = list[str] | None
 Key = Annotated[str, typer.Argument(help="The experiment: its file's name, without .yaml.")]
+RunNumber = Annotated[int | None, typer.Option(help="An earlier run. The latest by default.")]
 Where = Annotated[Pairs, typer.Option(metavar="COLUMN=VALUE", help="Read only the rows that match.")]
 CostUnit = Annotated[
     Literal["credits", "usd", "requests"] | None,
@@ -37,6 +38,11 @@ RunningTotal = Annotated[bool | None, typer.Option(help="Each row gives what its
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day to count.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day to count.")]
 Html = Annotated[Path | None, typer.Option(help="Write a self-contained report to this file.")]
+Logs = Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")]
+Jobs = Annotated[int, typer.Option(min=1, max=64, help="How many runs go on at once.")]
+AgentCommand = Annotated[
+    list[str], typer.Argument(help="After --, the command that runs your agent on one task.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -56,3 +62,8 @@ def one_each(option: str, given: Pairs) -> dict[str, str]:
         if len(set(values)) > 1:
             raise InputError(f"{option} {quote(name)} is given twice.")
     return {name: values[0] for name, values in found.items()}
+
+
+def constants_of(given: Pairs, user: str | None) -> dict[str, str]:
+    """`--user` is short for `--set user=`."""
+    return one_each("--set", [*(given or ()), *[f"user={user}"] * (user is not None)])

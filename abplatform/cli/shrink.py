@@ -14,9 +14,7 @@ Names = list[str] | None
 
 def shrink(
     key: Annotated[str, typer.Argument(help="The flag whose value is the prompt. The draft gets this name.")],
-    command: Annotated[
-        list[str], typer.Argument(help="After --, the command that runs your agent on one task.")
-    ],
+    command: options.AgentCommand,
     prompt: Annotated[Path, typer.Option(help="The file that holds the prompt. It is never changed.")],
     tasks: Annotated[Path, typer.Option(help="The tasks file, as for `bench`.")],
     url: Annotated[str, typer.Option(envvar="OPENAI_BASE_URL", help="An OpenAI-compatible endpoint.")],
@@ -36,9 +34,9 @@ def shrink(
     budget_usd: Annotated[
         float | None, typer.Option(min=0, help="Stop after spending this many dollars.")
     ] = None,
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="How many runs go on at once.")] = 1,
+    jobs: options.Jobs = 1,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start again, and do not resume.")] = False,
-    logs: Annotated[Path | None, typer.Option(help="Keep each run's output in this folder.")] = None,
+    logs: options.Logs = None,
     as_json: options.Json = False,
 ) -> None:
     """Find a shorter prompt that breaks no check. Exits with 1 if none is found, and with 3 if unfinished."""

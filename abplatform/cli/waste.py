@@ -70,7 +70,7 @@ def waste(
 
         how = ImportOptions(
             columns=options.one_each("--map", columns),
-            constants=options.one_each("--set", [*(constants or ()), *[f"user={user}"] * (user is not None)]),
+            constants=options.constants_of(constants, user),
             where=options.pairs("--where", where),
             ignored=ignored or (),
             cost_unit=cost_unit,
