@@ -23,7 +23,7 @@ COMMANDS = {
     "make good": "unused variable",
     "make -B broken": "undeclared",
     "grep -rn 'def ' abplatform": "def load_totals",
-    "cat abplatform/events.py": "def parse_event",
+    "cat abplatform/events.py": "class Event",
 }
 
 
