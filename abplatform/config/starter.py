@@ -20,7 +20,7 @@ def write_profile(name: str, directory: Path) -> Path:
     """Copy a ready profile into the folder `profiles`, unless the team has its own copy there."""
     if not (folder := directory / "profiles" / name).exists():
         folder.mkdir(parents=True)
-        for file in files("abplatform.profiles").joinpath(name).iterdir():
+        for file in files("abplatform.examples").joinpath("profiles", name).iterdir():
             if file.is_file():
                 (folder / file.name).write_bytes(file.read_bytes())
     return folder

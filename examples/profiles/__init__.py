@@ -1,1 +1,0 @@
-"""The ready profiles, which `abplatform new --change` writes out."""
