@@ -125,6 +125,6 @@ def usage(
         shown = [row | {"simulated": True} if simulated else row for row in as_dicts(rows, by)]
         print(json.dumps(shown if by else shown[0], indent=2))
     else:
-        from abplatform.render.usage_table import usage_report
+        from abplatform.render.spend.usage_table import usage_report
 
         print(usage_report(rows, by, simulated=simulated))

@@ -112,7 +112,7 @@ def side_by_side(
 ) -> None:
     """Show several experiments' effects on one metric."""
     from abplatform.analysis.analyse import analyse
-    from abplatform.render import estimates, sections
+    from abplatform.render.results import estimates, sections
     from abplatform.render.terminal import sections_report
     from abplatform.store.runs.definitions import find_run, latest_runs
 

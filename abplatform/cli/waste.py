@@ -104,7 +104,7 @@ def _print(
         return
     from rich.text import Text
 
-    from abplatform.render.waste import waste_report
+    from abplatform.render.spend.waste import waste_report
 
     shown = (
         waste_report(report, by=by, everything=everything)

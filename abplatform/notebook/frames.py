@@ -7,8 +7,8 @@ import pandas as pd
 from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.results import Results
 from abplatform.config.run import Run
-from abplatform.render import estimates
 from abplatform.render.downloads import scope_columns
+from abplatform.render.results import estimates
 from abplatform.store.totals.unit_totals import Totals
 from abplatform.units import Unit
 

@@ -30,7 +30,7 @@ from abplatform.notebook.model import fit
 from abplatform.notebook.waste import NotebookWaste
 from abplatform.render.charts import of_results
 from abplatform.render.charts.interactive import as_figure
-from abplatform.render.side_by_side import side_by_side
+from abplatform.render.charts.side_by_side import side_by_side
 from abplatform.render.templates import fragment
 from abplatform.store.db import shared_settings
 from abplatform.store.db.database import Database, is_missing_file

@@ -4,9 +4,9 @@ import pandas as pd
 
 from abplatform.analysis.ledger.report import SPLITS, WasteReport
 from abplatform.errors import InputError, unknown
-from abplatform.render import opportunities, waste
+from abplatform.render.spend import opportunities, waste
+from abplatform.render.spend.waste_tables import TableName, waste_table
 from abplatform.render.templates import fragment
-from abplatform.render.waste_tables import TableName, waste_table
 
 
 class NotebookWaste:

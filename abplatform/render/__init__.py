@@ -1,3 +1,3 @@
-"""Results as tables and figures."""
+"""Words, tables and charts, shared by the terminal, the pages, alerts and notebooks."""
 
 SIMULATED = "Simulated data: no real users or costs."

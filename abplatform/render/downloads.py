@@ -11,8 +11,8 @@ from abplatform.analysis.explain.segments import folded
 from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
-from abplatform.render import estimates
-from abplatform.render.sections import breakdowns
+from abplatform.render.results import estimates
+from abplatform.render.results.sections import breakdowns
 from abplatform.render.templates import fragment
 from abplatform.store.queries.sessions import SessionTotals
 from abplatform.store.runs.history import Entry

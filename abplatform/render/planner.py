@@ -12,7 +12,7 @@ from abplatform.analysis.planning.new_experiment import NewFile
 from abplatform.analysis.planning.power import Horizon, Power, UnitPower
 from abplatform.analysis.wording import counted, listed, percent
 from abplatform.config.fields import format_percent
-from abplatform.render.sections import Section
+from abplatform.render.results.sections import Section
 from abplatform.render.terminal import sections_report
 
 WAYS_OUT = "What would help"

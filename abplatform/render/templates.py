@@ -10,8 +10,9 @@ from markupsafe import Markup, escape
 from abplatform import clock
 from abplatform.analysis import wording
 from abplatform.analysis.explain.direct_wording import fine_percent
-from abplatform.render import estimates, notes, overview, paired, scorecard, sections
 from abplatform.render.charts import interactive, of_results, svg
+from abplatform.render.front_page import overview
+from abplatform.render.results import estimates, notes, paired, scorecard, sections
 
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(

@@ -11,8 +11,9 @@ from abplatform.analysis.explained import Explained
 from abplatform.analysis.paired.paired_records import PairedResults
 from abplatform.analysis.results import Results
 from abplatform.analysis.wording import around_dollars, counted
-from abplatform.render import SIMULATED, estimates, paired
-from abplatform.render.notes import (
+from abplatform.render import SIMULATED
+from abplatform.render.results import estimates, paired
+from abplatform.render.results.notes import (
     acted_note,
     decision_notes,
     method_note,
@@ -20,8 +21,8 @@ from abplatform.render.notes import (
     rollout_note,
     scope_notes,
 )
-from abplatform.render.scorecard import VERDICTS, ScoreRow, noun, score_rows
-from abplatform.render.sections import Section, headlines, sections
+from abplatform.render.results.scorecard import VERDICTS, ScoreRow, noun, score_rows
+from abplatform.render.results.sections import Section, headlines, sections
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _MARKS = {"met": "green", "open": "", "failed": "red", "unknown": "yellow", None: ""}

@@ -7,7 +7,7 @@ from support import call, experiment_text, exposure, instant
 
 from abplatform.analysis.shipped.savings import Shipping, shipped_savings
 from abplatform.config.decision import Standing
-from abplatform.render import shipped
+from abplatform.render.front_page import shipped
 from abplatform.store.runs.apply import apply
 
 BILL = 120 * 10 * 365.25 / 12

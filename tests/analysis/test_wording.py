@@ -2,7 +2,7 @@ import pytest
 
 from abplatform.analysis.explain.worth import worth_sentence
 from abplatform.analysis.results import Worth
-from abplatform.render.overview import saves_or_costs, saving_range
+from abplatform.render.front_page.overview import saves_or_costs, saving_range
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from support import call, exposure
 
 import abplatform
 from abplatform.analysis.wording import signed_percent
-from abplatform.render import estimates
+from abplatform.render.results import estimates
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 

@@ -1,1 +1,1 @@
-"""An experiment's charts. Each is a record, which Plotly draws on pages and plain SVG draws in files."""
+"""Charts. An experiment's are records, which Plotly draws on pages and plain SVG draws in files."""

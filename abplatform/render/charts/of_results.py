@@ -10,7 +10,6 @@ from abplatform.analysis.metric_result import AverageUser, MetricResult
 from abplatform.analysis.results import Results, TrendPoint
 from abplatform.analysis.wording import clipped, counted, interval, percent, signed_percent
 from abplatform.events import CREDITS_PER_DOLLAR
-from abplatform.render import estimates
 from abplatform.render.charts.records import (
     AXIS_TEXT,
     HARM,
@@ -24,7 +23,8 @@ from abplatform.render.charts.records import (
     Stroke,
     Waterfall,
 )
-from abplatform.render.scorecard import noun
+from abplatform.render.results import estimates
+from abplatform.render.results.scorecard import noun
 from abplatform.store.runs.history import Entry
 
 Change = MetricResult | TrendPoint | AverageUser

@@ -9,8 +9,8 @@ from abplatform.analysis.sessions.session import Incident, Session
 from abplatform.columns import Ints
 from abplatform.events import CREDITS_PER_DOLLAR
 from abplatform.ledger.causes import PARTS, Sums, credits_of
-from abplatform.render import waste
 from abplatform.render.sessions import words
+from abplatform.render.spend import waste
 
 
 class CostRow(NamedTuple):

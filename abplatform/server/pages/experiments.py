@@ -10,7 +10,8 @@ from abplatform import clock
 from abplatform.analysis.explain.segments import BREAKDOWNS
 from abplatform.config.date_range import DateRange
 from abplatform.errors import InputError, NotFoundError, unknown
-from abplatform.render import downloads, scorecard
+from abplatform.render import downloads
+from abplatform.render.results import scorecard
 from abplatform.server.auth import may_stop
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import AnalysisOf

@@ -9,8 +9,8 @@ from abplatform.analysis.results import Results
 from abplatform.analysis.shipped.savings import Shipping, shipped_savings
 from abplatform.config.date_range import EVERY_DAY
 from abplatform.config.run import Run
-from abplatform.render import overview, shipped
-from abplatform.render.first_steps import Step, first_steps
+from abplatform.render.front_page import overview, shipped
+from abplatform.render.front_page.first_steps import Step, first_steps
 from abplatform.server.pages.filters import USUAL_DAYS, PageNumber, Paging
 from abplatform.server.pages.templates import json_answer, page
 from abplatform.server.processes.questions import AnalysisOf, Spend

@@ -7,9 +7,10 @@ from fastapi import APIRouter, Query, Request, Response
 from abplatform.analysis.sessions.lanes import overlap_of
 from abplatform.analysis.sessions.session import Session
 from abplatform.errors import InputError, NotFoundError, quote
-from abplatform.render import downloads, waste
+from abplatform.render import downloads
 from abplatform.render.sessions import tables, words
 from abplatform.render.sessions.picture import picture_of
+from abplatform.render.spend import waste
 from abplatform.server.pages.filters import MOST_DAYS, USUAL_DAYS, PageNumber, Paging, Period
 from abplatform.server.pages.templates import download, page
 from abplatform.server.processes.questions import SessionsOfPeriod, SessionsOfRun

@@ -6,8 +6,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.encoders import jsonable_encoder
 
 from abplatform.errors import InputError
-from abplatform.render import downloads, opportunities, waste
-from abplatform.render.waste_tables import TableName, waste_table
+from abplatform.render import downloads
+from abplatform.render.spend import opportunities, waste
+from abplatform.render.spend.waste_tables import TableName, waste_table
 from abplatform.server.pages.filters import USUAL_DAYS, Days, Period
 from abplatform.server.pages.templates import download, json_answer, page
 from abplatform.server.processes.questions import Spend

@@ -5,7 +5,8 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 
 from abplatform.errors import InputError
-from abplatform.render import downloads, usage_figures
+from abplatform.render import downloads
+from abplatform.render.charts import usage_figures
 from abplatform.server.pages.filters import USUAL_DAYS, Days, Period
 from abplatform.server.pages.templates import download, json_answer, page
 from abplatform.server.processes.questions import DailyUsage

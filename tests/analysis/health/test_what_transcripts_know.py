@@ -6,7 +6,7 @@ from reporters import LAUNCHED, claude_logs, claude_transcript, export, ratio, t
 from senders import Sender
 from support import exposure
 
-from abplatform.render.usage_table import usage_report
+from abplatform.render.spend.usage_table import usage_report
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 from abplatform.store.queries.usage import Usage

@@ -16,7 +16,7 @@ from abplatform.analysis.ledger.stored import stored_report
 from abplatform.analysis.planning.effort import QUICK
 from abplatform.analysis.planning.power import Planner, power
 from abplatform.cli import context
-from abplatform.render.opportunities import opportunities_report
+from abplatform.render.spend.opportunities import opportunities_report
 
 
 def offers(lab, **days):

@@ -14,7 +14,7 @@ from support import arm_of
 
 from abplatform.client.connection import Connection
 from abplatform.client.launcher import launch
-from abplatform.render.notes import acted_note, scope_notes
+from abplatform.render.results.notes import acted_note, scope_notes
 from abplatform.server.app import create_app
 from abplatform.server.services import Services
 

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from support import call, experiment_text, exposure, instant, on_both_databases
 
 from abplatform.config.starter import write_starter
-from abplatform.render import overview
+from abplatform.render.front_page import overview
 from abplatform.server.app import create_app
 from abplatform.server.processes.analyst import Analyst
 from abplatform.server.processes.questions import AnalysisOf

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from abplatform import clock
 from abplatform.analysis.results import Results
 from abplatform.analysis.wording import counted, listed, percent
-from abplatform.render.scorecard import noun
+from abplatform.render.results.scorecard import noun
 from abplatform.units import Unit
 
 

@@ -9,8 +9,8 @@ from abplatform.analysis.metric_result import MetricResult
 from abplatform.analysis.results import Results
 from abplatform.analysis.wording import estimated_dollars
 from abplatform.config.run import Run, State
-from abplatform.render import estimates
-from abplatform.render.scorecard import Tone, place_on_axis
+from abplatform.render.results import estimates
+from abplatform.render.results.scorecard import Tone, place_on_axis
 
 SHOWN = {
     "": "All",

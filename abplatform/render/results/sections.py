@@ -15,8 +15,8 @@ from abplatform.analysis.results import (
 )
 from abplatform.analysis.wording import counted, figure, interval, price, signed_percent
 from abplatform.errors import InputError
-from abplatform.render import estimates
-from abplatform.render.scorecard import ScoreRow, noun, rows_of, score_row
+from abplatform.render.results import estimates
+from abplatform.render.results.scorecard import ScoreRow, noun, rows_of, score_row
 
 _QUANTILES = {"session_credits": "Session cost", "task_seconds": "Task seconds"}
 _COMPARED = ("Control", "Variant", "Change", "95% interval", "Reading")

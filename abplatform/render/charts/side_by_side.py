@@ -8,11 +8,11 @@ import plotly.graph_objects as go
 
 from abplatform.analysis.results import Results
 from abplatform.config.experiment import Judge
-from abplatform.render import estimates
 from abplatform.render.charts.interactive import PERCENTS, usual_layout
 from abplatform.render.charts.of_results import Change, in_words
 from abplatform.render.charts.records import AXIS_TEXT, GRID, LINE, SECOND_LINE
-from abplatform.render.sections import on_one_metric
+from abplatform.render.results import estimates
+from abplatform.render.results.sections import on_one_metric
 
 MARKERS: dict[Judge, dict[str, object]] = {
     "bill": {"color": LINE, "size": 9},

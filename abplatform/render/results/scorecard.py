@@ -9,7 +9,7 @@ from abplatform.analysis.results import AsPlanned, MetricInfo, Results, VariantR
 from abplatform.analysis.wording import figure, interval, percent, price, signed_percent
 from abplatform.config.experiment import Judge
 from abplatform.render import SIMULATED as SIMULATED  # for the templates
-from abplatform.render import estimates
+from abplatform.render.results import estimates
 from abplatform.units import Unit
 
 Tone = Literal["good", "bad", "warn", "plain"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abplatform.analysis.shipped.records import Basis, Saved, ShippedChange, ShippedSavings, Total
 from abplatform.analysis.wording import counted, estimated_dollars
-from abplatform.render.overview import saving_range, tone_of_saving
+from abplatform.render.front_page.overview import saving_range, tone_of_saving
 
 _BASES: dict[Basis, str] = {
     "holdout": "The holdout measured this.",

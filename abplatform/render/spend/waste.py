@@ -10,7 +10,7 @@ from abplatform.analysis.wording import counted, dollars_and_cents
 from abplatform.ledger import causes
 from abplatform.render import SIMULATED
 from abplatform.render.aligned import aligned_rows
-from abplatform.render.opportunities import opportunities_report
+from abplatform.render.spend.opportunities import opportunities_report
 
 METHOD = "Each token is charged to its cause in every call that carried it."
 _PARTS = {

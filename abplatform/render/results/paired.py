@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from abplatform.analysis.paired.paired_records import PairedResults, PairedVariant
 from abplatform.analysis.results import MetricInfo
 from abplatform.analysis.wording import counted, price
-from abplatform.render.scorecard import ScoreRow, score_row
-from abplatform.render.sections import Section
+from abplatform.render.results.scorecard import ScoreRow, score_row
+from abplatform.render.results.sections import Section
 
 NAMED = 10
 METHOD = (

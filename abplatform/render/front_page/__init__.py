@@ -1,0 +1,1 @@
+"""The list of experiments, what shipped changes have saved, and the first steps."""

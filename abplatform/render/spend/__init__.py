@@ -1,0 +1,1 @@
+"""Usage, the bill by its causes, and what to test next."""
