@@ -26,7 +26,11 @@ def describe_edits(stored: Run, run: Run) -> str:
         )
         return f"{name} from {old} to {new}" if len(old) + len(new) < 200 else name
 
-    return ", ".join(change(name) for name in after if after[name] != before[name])
+    changed = [name for name in after if after[name] != before[name]]
+    # Shipping always ends enrolment, so that goes without saying.
+    return ", ".join(
+        change(name) for name in changed if not (name == "enrolment" and run.shipped and "ship" in changed)
+    )
 
 
 def notes_on_edits(stored: Run, run: Run) -> list[str]:

@@ -24,6 +24,7 @@ from abplatform.store.runs.checked_files import CheckedFiles, collecting, read_f
 from abplatform.store.runs.decisions import keep_planned_exclusion, save_decision
 from abplatform.store.runs.definitions import has_exposures, latest_runs, save_run
 from abplatform.store.runs.final_results import final_results_of
+from abplatform.store.runs.shipments import note_shipping
 from abplatform.store.runs.stops import runs_version
 
 Judge = Callable[[Database, Run, str, int], Standing]  # on a variant, at an instant
@@ -139,7 +140,7 @@ class _Round:
                 continue
             if prune:
                 ended = replace(run, closed_at=run.closed_at or self.now, shipped=None)
-                self._save(ended, "pruned: everybody gets the control")
+                self._save(run, ended, "pruned: everybody gets the control")
             else:
                 applied.outcomes[key] = "has no file and goes on as it was (`apply --prune` ends it)"
         return applied
@@ -150,7 +151,7 @@ class _Round:
         run = new_run(key, plan, own_metrics, zone=shared_settings.time_zone(connection), now=now)
         check_layer(run, latest_runs(connection).values() if plan.layer else (), now=now)
         if stored is None:
-            self._save(run, f"run {run.number} added ({run.state(now)})", self._decide(run))
+            self._save(None, run, f"run {run.number} added ({run.state(now)})", self._decide(run))
             return
         is_new, is_exposed = stored.number != run.number, has_exposures(connection, stored)
         earlier = handed_over(stored, run, now=now) if is_new else None
@@ -166,12 +167,12 @@ class _Round:
         decision = self._decide(run, standing) if is_new or run.shipped != stored.shipped else None
         if earlier:
             save_run(connection, earlier)
-            self._save(run, f"run {run.number} added ({run.state(now)})", decision)
+            self._save(None, run, f"run {run.number} added ({run.state(now)})", decision)
         elif changed := describe_edits(stored, run):
             if is_exposed and left_out(stored.plan.exclude) != left_out(plan.exclude):
                 keep_planned_exclusion(connection, stored)
             notes = notes_on_edits(stored, run) if is_exposed else []
-            self._save(run, ". ".join([f"changed {changed} ({run.state(now)})", *notes]), decision)
+            self._save(stored, run, ". ".join([f"changed {changed} ({run.state(now)})", *notes]), decision)
         else:
             self.applied.outcomes[key] = _unchanged(run)
 
@@ -179,8 +180,9 @@ class _Round:
         at = clock.to_datetime(self.now, run.zone)
         return decided(run, standing, reason=self.reason, by=self.actor, at=at) if run.shipped else None
 
-    def _save(self, run: Run, outcome: str, decision: Decision | None = None) -> None:
+    def _save(self, before: Run | None, run: Run, outcome: str, decision: Decision | None = None) -> None:
         save_run(self.connection, run)
+        note_shipping(self.connection, before, run, now=self.now)
         if decision:
             save_decision(self.connection, run, decision)
             outcome += f". {decision.summary.removesuffix('.')}"

@@ -1,19 +1,15 @@
-"""When each variant was shipped and pulled back, from the history. A run keeps only its last decision."""
+"""When each variant was shipped and pulled back. A run itself keeps only what is shipped now."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, get_args
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, insert, select
 
 from abplatform.config.decision import Decision
-from abplatform.config.run import Run, State
-from abplatform.store.db.schema.runs import decisions, history
-
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')  # values that people wrote, which could say anything
-_OUTCOME = re.compile(rf"(?:changed (?P<edits>.*?)|run \d+ added) \((?P<state>{'|'.join(get_args(State))})\)")
-_SHIP = re.compile(r"(?:^|, )ship to (.*?)(?:, metric definitions)?(?:, enrolment)?$")
-_TARGETING = re.compile(r"(?:^|, )targeting\b")
+from abplatform.config.run import Run
+from abplatform.store.db.schema.runs import decisions, shipping_edits
 
 
 class Shipment(NamedTuple):
@@ -30,7 +26,16 @@ class Shipment(NamedTuple):
 
 class _Edit(NamedTuple):
     at: int
-    message: str
+    shipped: str | None
+    retargeted: bool
+
+
+def note_shipping(connection: Connection, before: Run | None, run: Run, *, now: int) -> None:
+    """`before` is the same run before the edit, or None if it is new."""
+    retargeted = bool(before and before.plan.targeting != run.plan.targeting)
+    if run.shipped != (before.shipped if before else None) or (retargeted and run.shipped):
+        edit = _Edit(now, run.shipped, retargeted)._asdict()
+        connection.execute(insert(shipping_edits).values(experiment=run.key, run=run.number, **edit))
 
 
 def shipments(connection: Connection, experiments: Mapping[str, Sequence[Run]]) -> list[Shipment]:
@@ -38,41 +43,24 @@ def shipments(connection: Connection, experiments: Mapping[str, Sequence[Run]]) 
     rows = connection.execute(select(decisions.c.experiment, decisions.c.run, decisions.c.record))
     decided = {(key, number): Decision.model_validate_json(record) for key, number, record in rows}
     edits: dict[tuple[str, int], list[_Edit]] = {}
-    query = select(history.c.experiment, history.c.run, history.c.at, history.c.message)
-    for key, number, *edit in connection.execute(query.filter_by(kind="applied").order_by(history.c.id)):
-        edits.setdefault((key, number), []).append(_Edit(*edit))
+    for row in connection.execute(select(shipping_edits).order_by(shipping_edits.c.id)):
+        edits.setdefault((row.experiment, row.run), []).append(_Edit(row.at, row.shipped, row.retargeted))
     found: list[Shipment] = []
     for key, runs in experiments.items():
         for n, run in enumerate(runs):
-            if (decision := decided.get((key, run.number))) or run.shipped:
-                found += _of_run(run, edits.get((key, run.number), []), decision, runs[n + 1 :])
+            place = key, run.number
+            found += _of_run(run, edits.get(place, []), decided.get(place), runs[n + 1 :])
     return sorted(found, key=lambda each: (each.since, each.run.key))
 
 
 def _of_run(
     run: Run, edits: list[_Edit], decision: Decision | None, later: Sequence[Run]
 ) -> Iterator[Shipment]:
-    turns: list[tuple[int, str | None]] = []  # what was shipped from when
-    retargeted_at = []
-    for at, message in edits:
-        if message.startswith("pruned"):
-            turns.append((at, None))
-        elif outcome := _OUTCOME.match(_QUOTED.sub("", message)):
-            retargeted_at += [at] * bool(_TARGETING.search(outcome["edits"] or ""))
-            if ship := _SHIP.search(outcome["edits"] or ""):
-                turns.append((at, ship[1]))
-            elif outcome["state"] == "shipped" and not outcome["edits"]:
-                turns.append((at, ""))
-    if turns and turns[0][1] == "":  # the run was added with `ship`, and that entry names no variant
-        is_replaced = any(name in run.plan.variants for _, name in turns[1:])
-        others = [name for name in run.plan.treatments if is_replaced and name != turns[1][1]]
-        named = decision.variant if decision and not is_replaced else others[0] if len(others) == 1 else None
-        turns[0] = turns[0][0], named
-    if run.shipped and (not turns or turns[-1][1] != run.shipped):
-        turns.append((turns[-1][0] if turns else run.closed_at or 0, run.shipped))
+    turns = [(next(same).at, name) for name, same in groupby(edits, attrgetter("shipped"))]
+    retargeted_at = [edit.at for edit in edits if edit.retargeted]
     replaced_at = later[0].created_at if later else None
     for (since, name), until in zip(turns, [*(at for at, _ in turns[1:]), replaced_at], strict=False):
-        if name not in run.plan.treatments or run.plan.is_same_as_control(name):
+        if name is None or name not in run.plan.treatments or run.plan.is_same_as_control(name):
             continue
         if (stop := run.stops.get(name)) and (until is None or stop.at < until):
             until = max(stop.at, since)

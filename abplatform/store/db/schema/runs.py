@@ -64,6 +64,18 @@ final_results = Table(
 # The verdict when `ship` was last applied.
 decisions = Table("decisions", metadata, key("experiment"), key("run", Integer), required("record", Text))
 
+# Each edit that changed what is shipped, or to whom.
+shipping_edits = Table(
+    "shipping_edits",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    required("experiment"),
+    required("run", Integer),
+    required("at", BigInteger),
+    Column("shipped", Label),  # after the edit
+    required("retargeted", Boolean),
+)
+
 # `exclude` before it was first edited with data.
 planned_exclusions = Table(
     "planned_exclusions", metadata, key("experiment"), key("run", Integer), required("exclusion", Text)
