@@ -1,12 +1,11 @@
 """Work off the queue of changed user-days. That spares readers raw events, and moves late signals."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import BigInteger, Connection, select, update
+from sqlalchemy import BigInteger, Connection, select
 
 from abplatform.errors import UnavailableError
 from abplatform.store.db import shared_settings
@@ -25,12 +24,10 @@ from abplatform.store.totals.own_measures import (
 )
 from abplatform.store.totals.raw_events import days_that_fit, read_events, whole_days
 from abplatform.store.totals.rollup_rows import rollup_rows, store, store_own
+from abplatform.store.totals.turns import LOCK_WAIT_SECONDS, Chunk, work_off
 
 CHUNK_DAYS, CHUNK_EVENTS = 4000, 150_000  # an event that is read takes over a kilobyte
-LOCK_WAIT_SECONDS = 1
-LOST_RACES = 3
 
-_Write = Callable[[Connection, int], None]  # given the sequence number of its turn
 _DAY: Columns = {"user": Label, "day": BigInteger()}
 _refreshing: WeakKeyDictionary[Database, threading.Lock] = WeakKeyDictionary()
 
@@ -44,38 +41,22 @@ class _Queued(NamedTuple):
 
 def refresh(database: Database, *, whole: bool = True) -> None:
     """Unless `whole`, one chunk. It gives way to other refreshers, and to a database that is stuck."""
-    lock, lost = _refreshing.setdefault(database, threading.Lock()), 0
+    lock = _refreshing.setdefault(database, threading.Lock())
     if database.is_read_only or not lock.acquire(timeout=LOCK_WAIT_SECONDS):
         return
     try:
         with suppress(UnavailableError):
             for step in (_roll_up_the_queue, _roll_up_new_measures):
-                is_finished = False
-                while not is_finished and lost < LOST_RACES:
-                    with database.read() as connection:
-                        sequence = connection.execute(select(rollup_state.c.sequence)).scalar_one()
-                        write, is_finished = step(connection)
-                    is_finished |= not whole
-                    if write and not _write_in_turn(database, sequence, write):
-                        is_finished, lost = False, lost + 1
+                work_off(database, rollup_state.c.sequence, step, whole=whole)
     finally:
         lock.release()
 
 
-def _write_in_turn(database: Database, sequence: int, write: _Write) -> bool:
-    """Only if no rollup has changed since `sequence` was read, so that turns commit in their order."""
-    with database.write(wait_seconds=LOCK_WAIT_SECONDS) as connection:
-        claim = update(rollup_state).filter_by(sequence=sequence).values(sequence=sequence + 1)
-        if is_ours := bool(connection.execute(claim).rowcount):
-            write(connection, sequence + 1)
-    return is_ours
-
-
-def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
+def _roll_up_the_queue(connection: Connection) -> Chunk | None:
     limit = 4 * CHUNK_DAYS
     query = select(changed_days).order_by(*changed_days.primary_key).limit(limit)
     if not (queued := list(map(_Queued._make, all_rows(connection, query)))):
-        return None, True
+        return None
     with_events = sorted({(row.user, row.day) for row in queued if row.arrived_at is not None})
     zone, own = shared_settings.time_zone(connection), own_measures(connection)
     fitting = days_that_fit(connection, whole_days(with_events[:CHUNK_DAYS], zone), CHUNK_EVENTS)
@@ -96,13 +77,13 @@ def _roll_up_the_queue(connection: Connection) -> tuple[_Write | None, bool]:
         delete_rows(connection, changed_days, _DAY | {"stamp": BigInteger()}, done)
         store_moves(connection, moves)
 
-    return write, is_finished and not moves.days
+    return Chunk(write, is_last=is_finished and not moves.days)
 
 
-def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
+def _roll_up_new_measures(connection: Connection) -> Chunk | None:
     done = progress(connection)
     if not (new := unfinished(own_measures(connection), done)):
-        return None, True
+        return None
     after = min(done.get(number_of(each)) or "" for each in new)
     later = select(user_days.c.user, user_days.c.day).where(user_days.c.user > after)
     last = connection.scalar(later.order_by(user_days.c.user).offset(CHUNK_DAYS).limit(1))
@@ -118,4 +99,4 @@ def _roll_up_new_measures(connection: Connection) -> tuple[_Write | None, bool]:
         store_own(connection, rows)
         save_progress(connection, done | dict.fromkeys(numbers, last))
 
-    return write, last is None
+    return Chunk(write, is_last=last is None)

@@ -27,6 +27,10 @@ SECOND_DAY = date(2025, 9, 2)
 READ, WRITE = 0.3e-4, 3.75e-4  # credits for a token
 
 
+def trace_one_chunk(database):
+    tracer.work_off(database, tracer.rollup_state.c.tracings, tracer._trace_a_chunk, whole=False)
+
+
 @pytest.fixture
 def notebook(url, lab):
     with Database(url, read_only=True) as database:
@@ -47,7 +51,7 @@ def test_any_order_of_batches_imports_and_refreshes_gives_the_same_ledger(lab, n
     while batch := events[: random.randint(1, 30)]:
         del events[: len(batch)]
         lab.send(*batch) if random.random() < 0.6 else import_events(lab, batch, len(events))
-        random.choice([refresh, refresh_ledger, tracer._trace_a_chunk, id])(lab.database)
+        random.choice([refresh, refresh_ledger, trace_one_chunk, id])(lab.database)
         assert_as_if_traced_at_once(lab, notebook)
     parts = {cause.part for cause in assert_as_if_traced_at_once(lab).total}
     assert parts >= {"tool_results", "cache_rebuilt", "starting_context", "saving"}
