@@ -13,6 +13,7 @@ from abplatform.config.run import Run
 from abplatform.days import day_in
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import exposures
+from abplatform.store.runs.assignments import ConversationDays
 from abplatform.store.totals.measures import FIRST_TIME, Measure
 from abplatform.store.totals.raw_events import Moves
 from abplatform.store.totals.slices import Slices, joined
@@ -41,10 +42,8 @@ class DayOwners:
             exposures.c.time < until, is_among(connection, exposures.c.user, users)
         )
         self._claims = {
-            (user, Unit.DAY.session_of(stored)): _Claim(
-                Unit.DAY.id_of(user, stored).part, clock.day_around(time - clock.DAY, run.zone)[0]
-            )
-            for time, user, stored in sorted(all_rows(connection, query), reverse=True)
+            conversation: _Claim(first.date, clock.day_around(first.exposed_at - clock.DAY, run.zone)[0])
+            for conversation, first in ConversationDays(all_rows(connection, query)).first.items()
         }
         since = clock.day_around((run.starts_at or 0) - LONGEST_PAUSE, run.zone)[0]
         windows = [Window(user, "", since, until) for user in users]

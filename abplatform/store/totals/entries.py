@@ -14,6 +14,7 @@ from abplatform.config.run import Run
 from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.events import events, exposures
 from abplatform.store.events.users import stored_ids
+from abplatform.store.runs.assignments import ConversationDays
 from abplatform.store.totals.day_units import DayOwners
 from abplatform.units import Unit, UnitId
 
@@ -96,11 +97,9 @@ def first_exposures(connection: Connection, run: Run, users: Sequence[str], unti
 
 
 def _with_days(rows: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    """With dates for sessions. A conversation that is exposed again on a later day stays in its first."""
-    first_days: dict[tuple[str, str], str] = {}
-    for user, stored, *rest in sorted(rows, key=itemgetter(2, 1)):
-        day, session = Unit.DAY.id_of(user, stored).part, Unit.DAY.session_of(stored)
-        yield user, first_days.setdefault((user, session), day) if session else day, *rest
+    """With dates for sessions."""
+    days = ConversationDays((time, user, stored) for user, stored, time, *_ in rows)
+    return ((*days.unit_of(user, stored), *rest) for user, stored, *rest in rows)
 
 
 def _span_of_day(run: Run, day: str) -> tuple[int, int]:
