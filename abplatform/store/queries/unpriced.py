@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, func, select
 
 from abplatform.events import Event
-from abplatform.store.access import key_number
 from abplatform.store.db import shared_settings
-from abplatform.store.db.schema.access import keys
 from abplatform.store.db.schema.events import events
 from abplatform.store.db.schema.totals import rollups
+from abplatform.store.events.rejections import key_names
 from abplatform.store.events.writes import price_book
 from abplatform.store.totals.raw_events import events_within, for_spans, whole_days
 
@@ -46,10 +45,7 @@ def unpriced_calls(connection: Connection) -> UnpricedCalls:
         .group_by(*alike, row.input_tokens.is_(None), row.web_searches.is_(None))
     )
     found = for_spans(connection, query, spans)
-    names = {
-        key_number(digest): name for digest, name in connection.execute(select(keys.c.digest, keys.c.name))
-    }
-    book = price_book(connection)
+    names, book = key_names(connection), price_book(connection)
     groups: dict[tuple[str | None, str], Unpriced] = {}
     for count, *values in found:
         fields = dict(zip((*_ALIKE, *_LARGEST), values, strict=True))
