@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abplatform import clock
+from abplatform.columns import examples, grouped
 from abplatform.events import CREDITS_PER_DOLLAR, Event
 from abplatform.simulation.agent import PRICES_PER_MILLION, Harness, SentEvent, session_events
 from abplatform.simulation.team import Session, Team
 from abplatform.stats.sequential import Ints
-from abplatform.store.totals.event_columns import examples, grouped
 from abplatform.store.totals.rollups import SLOT
 from abplatform.telemetry.pricing import PriceBook
 from abplatform.telemetry.tables.layout import CREDITS_PER_REQUEST

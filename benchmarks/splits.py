@@ -10,13 +10,13 @@ import numpy as np
 
 from abplatform import clock
 from abplatform.analysis.snapshot import Snapshot
+from abplatform.columns import Coded
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import builtin_metrics
 from abplatform.config.run import Run
 from abplatform.stats.sequential import Floats, Ints
 from abplatform.store.events.rejections import Strays
 from abplatform.store.totals import measures as m
-from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.latest_prices import LatestPrices
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.ratios import Ratio, ratio_of

@@ -9,13 +9,13 @@ from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.results import Interaction, Segment, Split
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.analysis.wording import change, in_sentence, listed, percent
+from abplatform.columns import Coded
 from abplatform.config.experiment import Judge
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.config.run import Run
 from abplatform.errors import InputError, closest, quote
 from abplatform.stats import heterogeneity
 from abplatform.store.db.database import Database
-from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.loading import load_totals
 from abplatform.store.totals.parts import Parts
 from abplatform.store.totals.raw_events import any_event_has, attributes_like

@@ -14,6 +14,7 @@ import numpy as np
 from abplatform.analysis.comparison import units_to_judge_a_proportion
 from abplatform.analysis.planning.aa_splits import PASSING_Z, WANTED_POWER, AASplits, normal_cdf
 from abplatform.analysis.planning.effort import THOROUGH, Effort
+from abplatform.columns import examples
 from abplatform.config.experiment import Judge
 from abplatform.config.run import Run
 from abplatform.stats.average_user import AverageUserTest, residuals
@@ -21,7 +22,6 @@ from abplatform.stats.ratio import MIN_UNITS
 from abplatform.stats.sequential import Floats, Ints, Mask, Sample
 from abplatform.stats.usual_rates import usual_rates
 from abplatform.store.queries.past_usage import PastUsage
-from abplatform.store.totals.event_columns import examples
 from abplatform.store.totals.measures import DAYS
 from abplatform.units import Unit
 

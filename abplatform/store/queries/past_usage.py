@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from abplatform import clock
+from abplatform.columns import Ints, examples, grouped
 from abplatform.config.metric import Metric
 from abplatform.config.run import Run
 from abplatform.days import day_in
@@ -20,7 +21,6 @@ from abplatform.store.events.rejections import Strays
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.entries import HISTORY, Entry, without_excluded
-from abplatform.store.totals.event_columns import Ints, examples, grouped
 from abplatform.store.totals.latest_prices import LatestPrices
 from abplatform.store.totals.ratios import measures_needed, ratio_of
 from abplatform.store.totals.refresh import refresh

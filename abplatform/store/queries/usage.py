@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from abplatform import clock
+from abplatform.columns import Coded, Floats, examples, grouped
 from abplatform.config.date_range import DateRange
 from abplatform.events import Event, Grain
 from abplatform.store.db import shared_settings
@@ -16,7 +17,6 @@ from abplatform.store.db.schema.events import events
 from abplatform.store.events.users import stored_ids
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.chunks import in_chunks
-from abplatform.store.totals.event_columns import Coded, Floats, examples, grouped
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.slices import FILTER_LABELS, Slices, joined
 from abplatform.store.totals.versions import all_users

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abplatform.columns import Coded, Floats, Ints, Mask, grouped
 from abplatform.events import OUTCOME_SIGNAL, SAVING
-from abplatform.store.totals.event_columns import Coded, EventColumns, Floats, Ints, Mask, grouped
+from abplatform.store.totals.event_columns import EventColumns
 from abplatform.store.totals.lost_calls import lost_call_marks
 from abplatform.store.totals.measures import Where
 from abplatform.store.totals.raw_events import MOVED_OUT

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection, select
 
 from abplatform import clock
+from abplatform.columns import Coded, Floats, examples, grouped
 from abplatform.events import MAX_CLOCK_LEAD, SAVING
 from abplatform.store.db import shared_settings
 from abplatform.store.db.arrow_rows import Insertion
@@ -18,13 +19,7 @@ from abplatform.store.db.dialects import all_rows, is_among
 from abplatform.store.db.schema.totals import changed_days, late_signals, rollups
 from abplatform.store.totals.attribution import anchors
 from abplatform.store.totals.changes import interrupt_refreshers, queue
-from abplatform.store.totals.event_columns import (
-    Coded,
-    EventColumns,
-    Floats,
-    examples,
-    grouped,
-)
+from abplatform.store.totals.event_columns import EventColumns
 from abplatform.store.totals.ledger.bulk import BulkSheets, bulk_sheets, store_bulk_sheets
 from abplatform.store.totals.ledger.tracing import FIELDS
 from abplatform.store.totals.measures import Measure

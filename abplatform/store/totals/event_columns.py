@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from abplatform.columns import Coded, Floats, Ints, Mask, coded, examples, grouped
+from abplatform.columns import Coded, Floats, Ints, Mask
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.events import OUTCOME_SIGNAL
 from abplatform.ledger.table import are_empty_failures
 from abplatform.store.totals.measures import Measure, Where
-
-__all__ = ["LABELS", "Coded", "EventColumns", "Floats", "Ints", "Mask", "coded", "examples", "grouped"]
 
 LABELS = ("session", "client", "surface", "client_version", "model", "reporter")
 

@@ -11,12 +11,12 @@ import numpy as np
 from sqlalchemy import Connection
 
 from abplatform import clock
+from abplatform.columns import Coded, Mask
 from abplatform.store.db.database import Database
 from abplatform.store.events.rejections import key_names, unknown_variant_rejections
 from abplatform.store.totals import versions
 from abplatform.store.totals.chunks import in_chunks
 from abplatform.store.totals.entries import exposed_users
-from abplatform.store.totals.event_columns import Coded, Mask
 from abplatform.store.totals.held_units import GONE, HeldUnits
 from abplatform.store.totals.late_signals import pending_moves
 from abplatform.store.totals.measures import USES

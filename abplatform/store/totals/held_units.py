@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from abplatform.columns import Ints, Mask
 from abplatform.store.totals.entries import Entries, Entry
-from abplatform.store.totals.event_columns import Ints, Mask
 from abplatform.units import UnitId
 
 _NARROW = {"attributes": object, "variant": np.int8, "hash_agreement": np.int8, "user": np.int32}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from sqlalchemy import Connection
 
+from abplatform.columns import Floats
 from abplatform.store.db import shared_settings
 from abplatform.store.events.writes import price_book
-from abplatform.store.totals.event_columns import Floats
 from abplatform.store.totals.measures import TOKEN_KINDS, TOKENS, Measure
 from abplatform.store.totals.slices import Slices
 from abplatform.telemetry.pricing import PriceBook

@@ -3,7 +3,8 @@
 import numpy as np
 
 from abplatform import clock
-from abplatform.store.totals.event_columns import EventColumns, Floats, grouped
+from abplatform.columns import Floats, grouped
+from abplatform.store.totals.event_columns import EventColumns
 
 _MILLISECOND = clock.SECOND // 1000
 

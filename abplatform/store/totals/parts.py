@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from abplatform.store.totals.event_columns import Coded, Mask, coded
+from abplatform.columns import Coded, Mask, coded
 from abplatform.store.totals.measures import USES
 from abplatform.store.totals.slices import Slices, joined
 from abplatform.store.totals.unit_totals import Matured, Totals

@@ -12,13 +12,14 @@ import numpy as np
 from sqlalchemy import BigInteger, Connection, Integer, Select, Text, and_, func, select
 
 from abplatform import clock
+from abplatform.columns import coded
 from abplatform.config.metric import ATTRIBUTE_PREFIX
 from abplatform.events import MAX_CLOCK_LEAD
 from abplatform.store.db.dialects import Columns, all_rows, rows_parameter, rows_source
 from abplatform.store.db.schema.columns import Label
 from abplatform.store.db.schema.events import events
 from abplatform.store.db.schema.totals import late_signals
-from abplatform.store.totals.event_columns import LABELS, EventColumns, coded
+from abplatform.store.totals.event_columns import LABELS, EventColumns
 from abplatform.store.totals.measures import TOKEN_KINDS, TOKENS, Measure
 
 _USUAL_FIELDS = (

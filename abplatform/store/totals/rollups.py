@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from abplatform import clock
-from abplatform.store.totals.event_columns import LABELS, Coded, EventColumns, Floats, Ints, examples, grouped
+from abplatform.columns import Coded, Floats, Ints, examples, grouped
+from abplatform.store.totals.event_columns import LABELS, EventColumns
 from abplatform.store.totals.measures import SLOTS_PER_HOUR, Measure, measure
 
 SLOT = clock.HOUR // SLOTS_PER_HOUR

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from abplatform.store.totals.event_columns import Coded, Floats, Mask, coded, examples, grouped
+from abplatform.columns import Coded, Floats, Mask, coded, examples, grouped
 from abplatform.store.totals.measures import SLOTS_PER_HOUR, Measure
 from abplatform.store.totals.sources import Source
 

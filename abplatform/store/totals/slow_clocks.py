@@ -6,9 +6,9 @@ import numpy as np
 from sqlalchemy import Connection
 
 from abplatform import clock
+from abplatform.columns import Coded
 from abplatform.store.db.schema.events import events
 from abplatform.store.totals.entries import Entry
-from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.measures import Measure
 from abplatform.store.totals.raw_events import UserDay, as_columns, events_within, for_spans
 from abplatform.store.totals.slices import Slices

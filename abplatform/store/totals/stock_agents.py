@@ -5,8 +5,9 @@ import numpy as np
 from abplatform import clock
 from abplatform.agents.codex import launch as codex
 from abplatform.agents.stock import CLIENTS
+from abplatform.columns import Coded, Floats, Ints, Mask, grouped
 from abplatform.events import AGENT_ITSELF, COMPACTION, GATEWAY, SUBAGENT_RETURNED, TRANSCRIPT
-from abplatform.store.totals.event_columns import Coded, EventColumns, Floats, Ints, Mask, grouped
+from abplatform.store.totals.event_columns import EventColumns
 
 BOTH = f"{AGENT_ITSELF}+{TRANSCRIPT}"
 # A rollup's `reporter`. It is empty for harnesses and imports, and for telemetry with no threads.

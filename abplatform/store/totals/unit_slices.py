@@ -10,13 +10,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from abplatform import clock
+from abplatform.columns import Coded
 from abplatform.config.profiles import has_profiles
 from abplatform.config.run import Run
 from abplatform.store.totals import entries
 from abplatform.store.totals import measures as m
 from abplatform.store.totals.day_units import Read, unit_reader
 from abplatform.store.totals.entries import Entry
-from abplatform.store.totals.event_columns import Coded
 from abplatform.store.totals.held_units import Packed, packed
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, parts_of
 from abplatform.store.totals.measures import Measure

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from abplatform.columns import Coded, Floats, Ints, Mask, coded
 from abplatform.store.events.rejections import Strays
-from abplatform.store.totals.event_columns import Coded, Floats, Ints, Mask, coded
 from abplatform.store.totals.latest_prices import LatestPrices, is_cost, price_effect
 from abplatform.store.totals.ledger.owners import OwnerLedger, with_bare_calls
 from abplatform.store.totals.measures import (

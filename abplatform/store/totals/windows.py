@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from abplatform import clock
+from abplatform.columns import Coded, Ints, coded
 from abplatform.config.run import Run
 from abplatform.events import Grain
 from abplatform.store.db import shared_settings
@@ -25,7 +26,6 @@ from abplatform.store.db.dialects import all_rows, is_among, rows_parameter
 from abplatform.store.db.schema.totals import changed_days, user_days
 from abplatform.store.totals import window_queries as sql
 from abplatform.store.totals.attribution import attributed
-from abplatform.store.totals.event_columns import Coded, Ints, coded
 from abplatform.store.totals.ledger.owners import as_slices
 from abplatform.store.totals.ledger.reading import SheetReader
 from abplatform.store.totals.measures import (
