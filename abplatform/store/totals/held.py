@@ -71,7 +71,7 @@ class HeldTotals:
         # An exposure can give its conversation's rows of the day before to another day unit.
         untouched = yesterday + (self.reader.run.plan.unit is Unit.DAY)
         older_days = {
-            user for user in histories if earliest[user] >= untouched and held[user][1] == yesterday
+            user for user in histories if earliest[user] >= untouched and held[user].recent_from == yesterday
         }
         users, known = sorted(earliest), Known(yesterday, older_days, histories)
         # The kill switch has a thread for each run already.

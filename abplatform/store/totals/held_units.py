@@ -15,7 +15,7 @@ from abplatform.units import UnitId
 _NARROW = {"attributes": object, "variant": np.int8, "hash_agreement": np.int8, "user": np.int32}
 _NARROW |= {"in_two_variants": bool, "stamped_by_server": bool}
 _ENTRY = np.dtype([(name, _NARROW.get(name, np.int64)) for name in ("user", *Entry._fields)], align=True)
-_USER = np.dtype([("exposed_at", np.int64), ("recent_from", np.int64)])  # as of the last reading
+_USER = np.dtype([("exposed_at", np.int64), ("recent_from", np.int64)])  # a HeldUser
 GONE = -1  # as the variant of a unit that is no longer covered
 
 
@@ -36,6 +36,13 @@ def packed(units: Entries, exposed_at: Mapping[str, int]) -> Packed:
     return Packed(list(map(sys.intern, places)), np.fromiter(exposed_at.values(), np.int64), ids, entries)
 
 
+class HeldUser(NamedTuple):
+    """As of the last reading."""
+
+    exposed_at: int  # for the first time
+    recent_from: int  # where their recent days began
+
+
 class HeldUnits:
     def __init__(self) -> None:
         self._user_numbers: dict[str, int] = {}
@@ -43,11 +50,11 @@ class HeldUnits:
         self.in_order: list[UnitId] = []
         self.order = np.zeros(0, dtype=np.int64)  # their numbers
 
-    def held_of(self, users: Iterable[str]) -> dict[str, tuple[int, int]]:
-        """The first exposure of those that have one, and where their recent days began."""
+    def held_of(self, users: Iterable[str]) -> dict[str, HeldUser]:
+        """Of those who have an exposure."""
         numbers = {user: self._user_numbers[user] for user in users if user in self._user_numbers}
         rows = zip(numbers, self.users[list(numbers.values())].tolist(), strict=True)
-        return {user: row for user, row in rows if row[0]}
+        return {user: HeldUser(*row) for user, row in rows if row[0]}
 
     def numbers_of(self, users: Iterable[str]) -> Ints:
         return np.array([self._user_numbers[user] for user in users if user in self._user_numbers], np.int64)

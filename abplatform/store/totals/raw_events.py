@@ -23,20 +23,8 @@ from abplatform.store.totals.event_columns import LABELS, EventColumns
 from abplatform.store.totals.measures import TOKEN_KINDS, TOKENS, Measure
 
 _USUAL_FIELDS = (
-    *(
-        *LABELS,
-        "time",
-        "type",
-        "task",
-        "thread",
-        "name",
-        "kind",
-        "ok",
-        "duration_ms",
-        "value",
-        "versions",
-        "grain",
-    ),
+    *LABELS,
+    *("time", "type", "task", "thread", "name", "kind", "ok", "duration_ms", "value", "versions", "grain"),
     *(*TOKENS, "credits", "priced_credits", *(f"{kind}_share" for kind in TOKEN_KINDS)),
 )
 _SPAN: Columns = {"n": Integer(), "user": Label, "starts_at": BigInteger(), "ends_at": BigInteger()}

@@ -175,14 +175,13 @@ class WindowReader:
         since, until = min(w.since for w in windows) - sql.LONGEST_DAY, max(w.until for w in windows)
         excluded = [matching(dict(self._selection.excluded))] * bool(self._selection.excluded)
         own = [*own, *excluded]
-        if self._selection.split_by or (is_behind := bool(own and unfinished(own, progress(connection)))):
-            is_behind = True
-        elif excluded:
+        rollups_fall_short = bool(self._selection.split_by or (own and unfinished(own, progress(connection))))
+        if excluded and not rollups_fall_short:
             spans = rows_parameter(connection, sql.SPAN, [(0, user, "", since, until) for user in users])
             cut += all_rows(
                 connection, sql.days_with_own(self._kind[0]), spans | {"measure": number_of(*excluded)}
             )
-        for table, is_stale in ((changed_days, queued), *[(user_days, true())] * is_behind):
+        for table, is_stale in ((changed_days, queued), *[(user_days, true())] * rollups_fall_short):
             query = select(table.c.user, table.c.day).where(is_stale, table.c.day.between(since, until))
             cut += all_rows(connection, query.where(is_among(connection, table.c.user, users)))
         theirs = set(users)
