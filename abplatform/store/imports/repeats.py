@@ -22,6 +22,8 @@ from abplatform.telemetry.tables.by_row.reader import NO_ID
 from abplatform.telemetry.tables.fingerprint import Fingerprint
 from abplatform.telemetry.tables.spool import Chunk
 
+_TWINS = EVENTS.append(pa.field("sender", pa.int64()))
+
 
 class Twins(NamedTuple):
     places: Places  # of the events that have one
@@ -31,9 +33,9 @@ class Twins(NamedTuple):
 def stored_twins(
     connection: Connection, events: pa.Table, *, fields: list[str] | None = None, source: int | None = None
 ) -> Twins:
-    """By default with the fields that `events` has. A copy cannot change what it does not give."""
+    """By default with `sender`, and the fields that `events` has: a copy cannot change the others."""
     given = (name for name in Event._fields[2:] if name in events.column_names or name == "name")
-    names = list(given) if fields is None else fields
+    names = [*given, "sender"] if fields is None else fields
     found = select_for_each(
         connection,
         events.select(["user", "id"]),
@@ -43,15 +45,20 @@ def stored_twins(
     )
     places, *columns = np.array(found, object).reshape(len(found), 1 + len(names)).T
     stored = {
-        name: pa.array(column).cast(pa.bool_()) if name == "ok" else pa.array(column, EVENTS.field(name).type)
+        name: pa.array(column).cast(pa.bool_()) if name == "ok" else pa.array(column, _TWINS.field(name).type)
         for name, column in zip(names, columns, strict=True)
     }
     return Twins(places.astype(np.int64), pa.table(stored))
 
 
 def is_unchanged_by(events: pa.Table, twins: Twins) -> Mask:
-    """For each event, whether it has a twin that says all that it says."""
+    """For each event, whether it has a twin that says all that it says, and that no key has sent.
+
+    A key's row needs the import's copy too, or withdrawing the key would delete it.
+    """
     same = np.ones(len(twins.places), bool)
+    if "sender" in twins.events.column_names:
+        same &= where(twins.events["sender"].is_null())
     for name in set(twins.events.column_names) & set(events.column_names):
         mine = events[name].take(twins.places)
         same &= where(mine.is_null()) | where(pc.equal(mine, twins.events[name]))

@@ -1,9 +1,12 @@
 """Files that meet in the store: two tools' totals, replaced imports, and running totals."""
 
 import pytest
-from support import on_both_databases
+from senders import Sender
+from support import at, call, on_both_databases
 
+from abplatform import clock
 from abplatform.errors import InputError
+from abplatform.store.upkeep.withdrawal import withdraw
 
 
 def credits(lab):
@@ -157,3 +160,13 @@ def test_calls_with_no_tokens_cost_nothing_whatever_their_model(lab):
         + "".join(f"a,2025-09-02T10:00Z,{row}\n" for row in rows)
     )
     assert (credits(lab), lab.usage()["model_calls"], lab.usage()["unpriced_calls"]) == (254 * 0.3, 259, 0)
+
+
+@on_both_databases
+def test_an_imported_row_stays_when_the_key_that_first_sent_it_is_withdrawn(lab):
+    Sender(lab, "laptops").send(call("a", 1, id="both", credits=1), call("a", 2, id="own", credits=10))
+    for _ in range(2):
+        assert lab.import_text(f"id,user,time,credits\nboth,a,{at(1)},1\n").new_events == 0
+    assert credits(lab) == 11
+    withdraw(lab.database, "laptops", since=0, actor="ana", now=clock.now())
+    assert [(row.id, row.credits, row.sender) for row in lab.events()] == [("both", 1, None)]
