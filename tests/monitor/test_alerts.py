@@ -210,7 +210,12 @@ def test_an_alert_that_failed_goes_to_the_corrected_receiver(lab, cli, webhook, 
         mistake.setenv("ABPLATFORM_WEBHOOK_URLS", f"http://127.0.0.1:{free_port()}")
         cli("stop", "test", "--reason", "by hand")
     cli("check")
-    assert (len(receiver.requests), "waiting" in cli("alerts", "list").out) == (1, False)
+    assert (len(receiver.requests), still_to_send(cli)) == (1, 0)
+
+
+def still_to_send(cli):
+    listed = cli("alerts", "list").out
+    return listed.count("waiting to be sent") + listed.count("will be tried again")
 
 
 @on_both_databases
@@ -219,14 +224,14 @@ def test_every_alert_behind_a_hanging_receiver_reaches_its_replacement(lab, cli,
     hung = webhook(*["hang"] * 9)
     lab.define(variants="[control, a, b, c]")
     cli("stop", "test", "--reason", "by hand")
-    assert cli("alerts", "list").out.count("waiting") == 3
+    assert still_to_send(cli) == 3
     monkeypatch.setattr(receivers, "TIMEOUT_SECONDS", 10)
     with Receiver() as replacement:
         monkeypatch.setenv("ABPLATFORM_WEBHOOK_URLS", replacement.url)
         cli("check")
     assert sorted(request.json["data"]["variant"] for request in replacement.requests) == ["a", "b", "c"]
     assert len(hung.requests) <= 1
-    assert "waiting" not in cli("alerts", "list").out
+    assert still_to_send(cli) == 0
 
 
 def test_alerts_that_keep_failing_starve_no_other(lab, cli, webhook, skip_ahead):
