@@ -41,8 +41,9 @@ def bills(events: EventTable, rows: Ints, book: PriceBook) -> Bills:
     stored = events.numbers.get("priced_credits")
     if stored is not None and (is_dropped := np.isnan(listed.input) & (stored[rows] > 0)).any():
         counts = [each[is_dropped] for each in tokens]
-        for rate, implied in zip(listed, _implied_rates(events, rows[is_dropped], counts), strict=True):
-            rate[is_dropped] = implied
+        filled = np.array(listed)
+        filled[:, is_dropped] = _implied_rates(events, rows[is_dropped], counts)
+        listed = Rates(*filled)
     whole, _, _, writing, _ = charges(listed, *tokens)
     reported = events.number("credits")[rows]
     credits = np.where(np.isnan(reported), in_credits(whole) if stored is None else stored[rows], reported)

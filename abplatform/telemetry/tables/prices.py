@@ -22,7 +22,9 @@ def with_prices(events: pa.Table, book: PriceBook) -> pa.Table:
         lambda rows: records(events.take(rows), Event),
         kind=grouped_by(events, KIND_FIELDS).of_row,
         time=events["time"].to_numpy(),
-        input_tokens=events["input_tokens"].to_numpy() if "input_tokens" in given else zeros * np.nan,
+        input_tokens=events["input_tokens"].to_numpy()
+        if "input_tokens" in given
+        else np.full(len(events), np.nan),
         has_output=tokens[-1] > 0,
     )
     whole, *parts = charges(rates, *tokens)
