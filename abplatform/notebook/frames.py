@@ -1,9 +1,10 @@
-"""Results and stored data as pandas frames, and a frame as a table to import."""
+"""Results and stored data as pandas frames."""
 
 from datetime import tzinfo
 
 import pandas as pd
 
+from abplatform.analysis.assignment import misassigned
 from abplatform.analysis.direct_saving import DirectSaving
 from abplatform.analysis.results import Results
 from abplatform.config.run import Run
@@ -33,7 +34,10 @@ def direct(results: Results) -> pd.DataFrame:
 
 
 def units(run: Run, totals: Totals) -> pd.DataFrame:
-    """Each metric's two totals, after exposure and in the 14 days before, for an analysis of one's own."""
+    """Each metric's two totals, after exposure and in the 14 days before, for an analysis of one's own.
+
+    Units whose arm contradicts the hash are left out, as in the results.
+    """
     columns: dict[str, object] = {
         "variant": [list(run.plan.variants)[n] for n in totals.variant],
         "exposed_at": times(totals.exposed_at, run.zone),
@@ -44,7 +48,8 @@ def units(run: Run, totals: Totals) -> pd.DataFrame:
         ):
             columns[f"{metric}_{part}"] = totals.per_unit(measure)
             columns[f"{metric}_{part}_before"] = totals.history(measure)
-    return pd.concat([unit_ids(run, totals), pd.DataFrame(columns)], axis=1)
+    frame = pd.concat([unit_ids(run, totals), pd.DataFrame(columns)], axis=1)
+    return frame[~misassigned(run, totals)].reset_index(drop=True)
 
 
 def unit_ids(run: Run, totals: Totals) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from support import call, exposure, instant, on_both_databases
 from abplatform import clock
 from abplatform.flags.hashing import bucket
 from abplatform.flags.publishing import flags_of
+from abplatform.notebook.reader import Reader
 from abplatform.stats.agreement import departs_from_chance
 from abplatform.store.access import create_key, digest, key_number
 from abplatform.store.events.ingest import ingest
@@ -61,6 +62,16 @@ def test_invented_users_stop_nothing_and_health_says_how_to_take_them_out(lab, c
     assert cli(*shlex.split(check.message.split("`")[1].replace("TIME", "2025-09-01"))[1:]).code == 0
     assert lab.health()["hash_mismatch"].ok
     assert lab.results().variants["new"].verdict == "ship"
+
+
+def test_invented_users_are_in_no_notebook_frame_of_units(lab):
+    lab.define()
+    sender(lab, "team")(honest(lab, 40))
+    sender(lab, "a laptop")(invented(lab, "new", 60, price=50))
+    assert Reader(lab.database).units("test")["variant"].value_counts().to_dict() == {
+        "control": 20,
+        "new": 20,
+    }
 
 
 @pytest.mark.parametrize("hours", [0, 3], ids=["backdated", "later"])
