@@ -195,7 +195,7 @@ def _at_the_end(split: Split) -> Snapshot:
 
 
 def _compared(snapshot: Snapshot) -> Comparison:
-    return Comparison(snapshot, "new", now=snapshot.now)
+    return Comparison(snapshot, "new")
 
 
 def _row(*cells: object) -> str:

@@ -50,9 +50,7 @@ def compared(name: str, users: int, seed: int) -> Comparison:
     run, now, team, random = _runs[0], clock.now(), _totals[name], np.random.default_rng(seed)
     variant = np.full(len(team.variant), -1)
     variant[random.choice(len(variant), users, replace=False)] = random.integers(2, size=users)
-    return Comparison(
-        Snapshot(run, with_saving(drawn(team, variant), COST), run.ends_at, now=now), "new", now=now
-    )
+    return Comparison(Snapshot(run, with_saving(drawn(team, variant), COST), run.ends_at, now=now), "new")
 
 
 def covers(result: MetricResult, truth: float) -> bool:

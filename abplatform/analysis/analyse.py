@@ -70,7 +70,7 @@ def _judge_variants(database: Database, run: Run, *, now: int) -> dict[str, _Jud
     # A stop freezes both sides of that variant's comparison, so each cutoff has a snapshot of its own.
     cutoffs = {variant: run.cutoff(variant) for variant in run.plan.treatments}
     snapshots = {at: take_snapshot(database, run, at, now=now, in_full=True) for at in set(cutoffs.values())}
-    comparisons = [Comparison(snapshots[at], variant, now=now) for variant, at in cutoffs.items()]
+    comparisons = [Comparison(snapshots[at], variant) for variant, at in cutoffs.items()]
     better = primaries_shown_better(comparisons)
     checked = ((c, check_health(c.snapshot, [c.variant])) for c in comparisons)
     return {

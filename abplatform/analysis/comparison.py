@@ -20,6 +20,7 @@ from abplatform.store.totals.measures import UNITS
 
 ALPHA = 0.025  # on each side
 PROPORTION_UNITS_PER_MARGIN = 4
+_WHOSE: dict[Judge, str] = {"bill": "", "average_user": "the average user's "}
 
 
 def units_to_judge_a_proportion(margin: float) -> int:
@@ -28,15 +29,14 @@ def units_to_judge_a_proportion(margin: float) -> int:
 
 
 class Comparison:
-    def __init__(self, snapshot: Snapshot, variant: str, *, now: int) -> None:
+    def __init__(self, snapshot: Snapshot, variant: str) -> None:
         self.snapshot, self.variant, self.run = snapshot, variant, snapshot.run
         cutoff = snapshot.cutoff
         self.has_ended = self.run.closed_at is not None or bool(
-            self.run.starts_at and cutoff and cutoff <= now
+            self.run.starts_at and cutoff and cutoff <= snapshot.now
         )
         self.is_over = self.has_ended and not waiting_for(snapshot)
         self.is_final_look = self.is_over and cutoff == self.run.ends_at and not self.run.plan_edited
-        self._now = now
         self._one_of: int | None = None
         self.rivals = len(self.run.plan.treatments)  # that share the primary's level; see Holm's step-down
         self._tests: dict[str, RatioTest] = {}
@@ -86,11 +86,10 @@ class Comparison:
     def primary_in_words(self, judge: Judge | None = None) -> str:
         """By default, the estimate that decides."""
         primary, judge = self.run.plan.primary, judge or self.run.plan.judge
-        whose = "the average user's " * (judge == "average_user")
-        return change(whose + in_sentence(self.run, primary), self.estimate(primary, judge))
+        return change(_WHOSE[judge] + in_sentence(self.run, primary), self.estimate(primary, judge))
 
     def subject(self, metric: str, judge: Judge = "bill") -> str:
-        return "the average user's " * (judge == "average_user") + in_headline(self.run, metric)
+        return _WHOSE[judge] + in_headline(self.run, metric)
 
     def gist(self, metric: str, judge: Judge = "bill") -> str:
         return gist(self.subject(metric, judge), self.estimate(metric, judge))
@@ -175,7 +174,7 @@ class Comparison:
 
     def within(self, units: Mask, *, one_of: int) -> "Comparison":
         """The comparison in one of several segments, which share its level equally."""
-        part = Comparison(self.snapshot.within(units), self.variant, now=self._now)
+        part = Comparison(self.snapshot.within(units), self.variant)
         part._one_of = one_of
         return part
 

@@ -132,7 +132,7 @@ class Reader:
             simulated = shared_settings.is_simulated(connection)
         snapshot = take_snapshot(self._database, found, found.cutoff(variant), now=now, in_full=True)
         judge = judge or (plan.judge if metric == plan.primary else "bill")
-        return fit(Comparison(snapshot, variant, now=now), metric, judge, terms, simulated=simulated)
+        return fit(Comparison(snapshot, variant), metric, judge, terms, simulated=simulated)
 
     def side_by_side(self, metric: str, keys: str | Sequence[str] = ()) -> go.Figure:
         keys = [keys] if isinstance(keys, str) else keys

@@ -90,7 +90,7 @@ def from_totals(stored: Stored, arm: Arm, seed: int) -> Outcome:
     assigned, first_ship = in_variant * list(plan.variants).index(arm.name), None
     for look, (now, totals, members) in enumerate(zip(LOOKS, stored.totals, stored.members, strict=True)):
         kept = drawn(totals, np.where(totals.variant == assigned[members], in_variant[members], -1))
-        comparison = Comparison(Snapshot(run, kept, run.cutoff(), now=now), arm.name, now=now)
+        comparison = Comparison(Snapshot(run, kept, run.cutoff(), now=now), arm.name)
         if not comparison.has_ended and comparison.harms:
             return Outcome(first_ship, look, None)
         # Most of the time would go into verdicts that cannot change the outcome.

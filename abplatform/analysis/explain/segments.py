@@ -85,7 +85,7 @@ def within_parts(comparison: Comparison, parts: Parts) -> dict[str, Comparison]:
     snapshot, variant = comparison.snapshot, comparison.variant
     segments = _commonest(parts.value.take(snapshot.compared(variant)[parts.member]), parts.value.names)
     return {
-        name: Comparison(snapshot.with_totals(parts.totals(values)), variant, now=snapshot.now).within(
+        name: Comparison(snapshot.with_totals(parts.totals(values)), variant).within(
             parts.members(values), one_of=len(segments)
         )
         for name, values in segments.items()
@@ -134,7 +134,7 @@ def split_by(database: Database, comparison: Comparison, dimension: str, metrics
     if parts and parts.is_by_event:
         if parts.whole is not snapshot.totals:  # read a moment later, so it may have more units
             snapshot = Snapshot(snapshot.run, parts.whole, snapshot.cutoff, now=snapshot.now)
-        segments = within_parts(Comparison(snapshot, comparison.variant, now=snapshot.now), parts)
+        segments = within_parts(Comparison(snapshot, comparison.variant), parts)
     elif snapshot.totals.units and known.among([""]).all():
         raise InputError(_no_such_attribute(snapshot, dimension))
     else:

@@ -34,7 +34,7 @@ def triggered(
         everyone.marked(variant, [unit in fired for unit in everyone.totals.units]), BALANCE_ALPHA
     ):
         reason = f"{trigger} fires for a different share of each arm, so the variant affects who is compared"
-    among = Comparison(snapshot, variant, now=now)
+    among = Comparison(snapshot, variant)
     return Triggered(
         signal=trigger,
         units=snapshot.size(variant),

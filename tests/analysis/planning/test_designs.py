@@ -78,7 +78,7 @@ def test_the_chance_of_shipping_day_units_is_that_of_real_splits(lab):
 
     def ships(saving):
         split = with_saving(replace(totals, variant=random.integers(2, size=len(exposed))), 1 - saving)
-        comparison = Comparison(Snapshot(run, split, run.cutoff(), now=clock.now()), "new", now=clock.now())
+        comparison = Comparison(Snapshot(run, split, run.cutoff(), now=clock.now()), "new")
         inside = comparison.slack(COST) > comparison.boundary()
         return [
             inside and comparison.direction(COST, judge) == "better" for judge in ("bill", "average_user")

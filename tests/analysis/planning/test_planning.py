@@ -64,9 +64,7 @@ def test_power_predicts_how_often_an_effect_injected_into_real_usage_is_found(la
         variant = np.array([bucket(f"real:{number}:", user) >= 5000 for user, _ in totals.units])
         split = with_saving(drawn(totals, variant.astype(int)), 1 - saving)
         snapshot = Snapshot(run, split, run.cutoff(), now=clock.now())
-        return (
-            Comparison(snapshot, "new", now=clock.now()).result("credits_per_user_day").direction == "better"
-        )
+        return Comparison(snapshot, "new").result("credits_per_user_day").direction == "better"
 
     found = np.mean([is_found(number) for number in range(400)])
     print(f"saving {saving:.0%}: predicted {predicted:.1%}, found {found:.1%}")
