@@ -24,6 +24,15 @@ class Folder:
     prices: Path | None = None
 
 
+def check_new_key(key: str) -> None:
+    if not EXPERIMENT_KEY.fullmatch(key):
+        raise InputError(
+            f"The key {quote(key)} can hold only letters, digits, dots, dashes and underscores, 100 at most."
+        )
+    if key.lower() in ("metrics", "prices"):
+        raise InputError(f"{key}.yaml is the file of your {key.lower()}. Choose another key.")
+
+
 def definition_files(directory: Path) -> list[Path]:
     return sorted(
         path

@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -15,9 +14,10 @@ from abplatform import clock
 from abplatform.config.experiment import DEFAULT_MARGIN, Experiment
 from abplatform.config.tasks import TasksFile, read_tasks
 from abplatform.config.trials import Rules
-from abplatform.errors import InputError, quote
+from abplatform.errors import quote
 from abplatform.offline.attempt import Attempt, Serve
 from abplatform.offline.behaviour import check_names
+from abplatform.offline.processes import check_installed
 from abplatform.offline.stage import Stage
 from abplatform.store.db.database import Database
 from abplatform.store.runs import benches
@@ -66,8 +66,7 @@ def run_bench(
     database: Database, plan: BenchPlan, serve: Serve, progress: Progress
 ) -> tuple[benches.Bench, str | None]:
     """The benchmark, and why it was cut short. Each run is stored as it ends."""
-    if not shutil.which(plan.command[0]):
-        raise InputError(f"{quote(plan.command[0])} is not installed, or not on PATH.")
+    check_installed(plan.command)
     file, source = read_tasks(plan.tasks)
     if plan.logs:
         plan.logs.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Run a command so that neither it nor its children outlast their time."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -9,8 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from abplatform.errors import InputError, quote
+
 POLL_SECONDS = 0.25
 GRACE_SECONDS = 3
+
+
+def check_installed(command: Sequence[str]) -> None:
+    if not shutil.which(command[0]):
+        raise InputError(f"{quote(command[0])} is not installed, or not on PATH.")
 
 
 def run_until(

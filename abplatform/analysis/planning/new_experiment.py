@@ -14,7 +14,7 @@ from abplatform.analysis.planning.changes import Variants
 from abplatform.analysis.planning.designs import Recommendation, default_advice
 from abplatform.analysis.planning.power import Power, known_metrics
 from abplatform.config.fields import format_percent
-from abplatform.config.folder import EXPERIMENT_KEY, find_definitions
+from abplatform.config.folder import check_new_key, find_definitions
 from abplatform.config.metric import builtin_metrics
 from abplatform.config.settings import Settings
 from abplatform.config.starter import write_profile
@@ -59,12 +59,7 @@ def free_key(database: Database, folder: Path, name: str) -> str:
 
 
 def checked_key(database: Database, folder: Path, key: str) -> str:
-    if not EXPERIMENT_KEY.fullmatch(key := unicodedata.normalize("NFC", key)):
-        raise InputError(
-            f"The key {quote(key)} can hold only letters, digits, dots, dashes and underscores, 100 at most."
-        )
-    if key.lower() in ("metrics", "prices"):
-        raise InputError(f"{key}.yaml is the file of your {key.lower()}. Choose another key.")
+    check_new_key(key := unicodedata.normalize("NFC", key))
     if key in _files_in(folder):
         raise InputError(
             f"A file for {quote(key)} exists already, and was left as it is. Choose another key."

@@ -1,14 +1,14 @@
 """Check a search's inputs, run it, and write its winner."""
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from abplatform.config.folder import EXPERIMENT_KEY, find_definitions
+from abplatform.config.folder import check_new_key, find_definitions
 from abplatform.config.tasks import TasksFile, read_tasks
 from abplatform.errors import InputError, quote
 from abplatform.offline.attempt import Serve
 from abplatform.offline.behaviour import check_names
+from abplatform.offline.processes import check_installed
 from abplatform.offline.shrink.draft import draft_text
 from abplatform.offline.shrink.harness import StagedHarness, stage_for
 from abplatform.offline.shrink.journal import open_journal
@@ -46,13 +46,8 @@ def run_shrink(plan: ShrinkPlan, model: Model, serve: Serve, progress: Progress)
 
 
 def _check(plan: ShrinkPlan, original: str) -> None:
-    if not EXPERIMENT_KEY.fullmatch(plan.key) or plan.key.lower() in ("metrics", "prices"):
-        raise InputError(
-            f"{quote(plan.key)} cannot be an experiment's key. Use up to 100 letters, digits, dots, dashes "
-            "and underscores, and neither metrics nor prices."
-        )
-    if not shutil.which(plan.command[0]):
-        raise InputError(f"{quote(plan.command[0])} is not installed, or not on PATH.")
+    check_new_key(plan.key)
+    check_installed(plan.command)
     if absent := [each for each in plan.keep if each not in original]:
         raise InputError(f"--keep: {plan.prompt} does not hold {quote(absent[0])}.")
     if plan.as_file and (plan.as_file.is_absolute() or ".." in plan.as_file.parts or not plan.as_file.name):
