@@ -9,7 +9,7 @@ from abplatform.store.totals.unit_totals import Totals
 
 
 def misassigned(run: Run, totals: Totals) -> Mask:
-    """None where somebody else randomises, which the plan can say, and agreement at chance shows."""
+    """No unit is, if somebody else randomises. The plan can say so, or agreement at chance shows it."""
     disagrees: Mask = totals.hash_agreement < 0
     if disagrees.any() and run.plan.assignment != "external":
         known = np.flatnonzero(totals.hash_agreement)

@@ -28,7 +28,7 @@ class MetricInfo(Part):
 
 
 class TrendPoint(Part):
-    """The primary metric's effect at one of the two."""
+    """The primary metric's effect, either at a date or at a number of days since exposure."""
 
     day: date | None
     days_since_exposure: int | None

@@ -53,9 +53,7 @@ class Attempt:
                         credits, unpriced = spending(connection)
                     return (was_cut := meter(credits or 0, unpriced))
 
-                log = (
-                    logs or scratch
-                ) / f"{escape(f'{self.name}.{self.variant}', safe='')[:200]}.{self.repeat}.log"
+                log = (logs or scratch) / self._log_name
                 with serve(database) as url:
                     environment = self._environment(stage, scratch, url, key)
                     solved, crash = self._work(command, scratch, environment, log, must_end)
@@ -77,6 +75,11 @@ class Attempt:
                     crash=crash,
                     traced=None if unpriced or credits is None else trace_run(database, stage.run),
                 )
+
+    @property
+    def _log_name(self) -> str:
+        name = escape(f"{self.name}.{self.variant}", safe="")[:200]
+        return f"{name}.{self.repeat}.log"
 
     def _work(
         self,
@@ -108,9 +111,9 @@ class Attempt:
                 log.seek(max(log.tell() - 500, 0))
                 last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 return False, f"exit status {status}" + f", {quote(last_line)}" * bool(last_line)
-            return not self.task.check or run(
-                ["sh", "-c", self.task.check], stdin=subprocess.DEVNULL
-            ) == 0, None
+            if not self.task.check:
+                return True, None
+            return run(["sh", "-c", self.task.check], stdin=subprocess.DEVNULL) == 0, None
 
     def _environment(self, stage: Stage, scratch: Path, url: str, key: str) -> dict[str, str]:
         # Whatever points at the real server or a collector is taken out, so that nothing reaches them.

@@ -50,11 +50,7 @@ def create_folder(folder: Path, *, now: int) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already, and was left as it is. Name a new or an empty folder.")
     examples, experiments = folder / "examples", folder / "experiments"
-    shutil.copytree(
-        str(files("abplatform.examples")),
-        examples,
-        ignore=_NOT_EXAMPLES,
-    )
+    shutil.copytree(str(files("abplatform.examples")), examples, ignore=_NOT_EXAMPLES)
     shutil.copytree(
         str(files("abplatform.dashboards") / "notebooks"), examples / "notebooks", ignore=_NOT_EXAMPLES
     )

@@ -85,6 +85,5 @@ def _past_the_joint(variant: Floats, control: Floats, theta: float, rank: int) -
     limit = max(
         *variant[max(ours - 1, 0) : ours] / theta, *control[max(rank - ours, 0) : rank + 1 - ours], -math.inf
     )
-    return bisect_right(variant, limit, key=lambda value: value / theta), int(
-        control.searchsorted(limit, "right")
-    )
+    in_variant = bisect_right(variant, limit, key=lambda value: value / theta)
+    return in_variant, int(control.searchsorted(limit, "right"))

@@ -136,7 +136,7 @@ class Guardrail:
         snapshot, spent, ratios = self.snapshot, self._sample(), self.snapshot.totals.ratios
         calls = snapshot.sample_of(USAGE_ROWS, USAGE_ROWS, self.variant)
         per_call = replace(spent, x=calls.x, history_x=calls.history_x)
-        theta = (1 + margin) * max(_pace(calls), at_least)
+        theta = (1 + margin) * max(_times_more_work(calls), at_least)
         if _any_passes(harm_tests(per_call, margin=theta - 1, harm_sign=1, alpha=alpha)):
             return True
         # Some clients send a task as it begins. One with an outcome or a duration has ended.
@@ -145,7 +145,7 @@ class Guardrail:
                 tasks = snapshot.sample_of(ratios[name].denominator, ratios[name].denominator, self.variant)
                 # Turned over, since a variant that loops finishes nothing.
                 per_credit = replace(tasks, x=spent.y, history_x=spent.history_y)
-                theta = (1 + margin) * GROSS_RISE * max(_pace(tasks), 1)
+                theta = (1 + margin) * GROSS_RISE * max(_times_more_work(tasks), 1)
                 tests = harm_tests(per_credit, margin=1 - 1 / theta, harm_sign=-1, alpha=alpha)
                 if _any_passes([test for test in tests if test.name == "typical_unit"]):
                     return True
@@ -169,8 +169,8 @@ def unpriced_call_price(snapshot: Snapshot, variant: str) -> float:
     )
 
 
-def _pace(work: Sample) -> float:
-    """How many times more work the variant's units have done. A geometric mean, which no one unit moves."""
+def _times_more_work(work: Sample) -> float:
+    """The variant's units against control's, by the geometric mean, which no one unit moves."""
     arms = [work.y[arm & (work.y > 0)] for arm in (work.in_variant, ~work.in_variant)]
     return float(np.exp(np.log(arms[0]).mean() - np.log(arms[1]).mean())) if all(map(len, arms)) else 1.0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from abplatform.analysis.decide.duration import immature
+from abplatform.analysis.comparison import Comparison
 from abplatform.analysis.decide.harm import find_harm
 from abplatform.analysis.results import Health
 from abplatform.analysis.snapshot import Snapshot
@@ -18,10 +18,8 @@ def why_held(snapshot: Snapshot, health: Sequence[Health]) -> str | None:
     run, snapshot = snapshot.run, snapshot.with_unfinished_days()
     for variant in run.live_treatments:
         for metric in dict.fromkeys((*snapshot.margins, run.plan.primary)):
-            if reason := snapshot.why_unknown(metric, variant) or snapshot.why_unknown(
-                metric, snapshot.control
-            ):
-                return f"{in_sentence(run, metric)} is unknown: {immature(snapshot, metric) or reason}"
+            if reason := Comparison(snapshot, variant).why_unknown(metric):
+                return f"{in_sentence(run, metric)} is unknown: {reason}"
             if snapshot.sample(metric, variant).smaller_arm < MIN_UNITS:
                 return f"{in_sentence(run, metric)} needs {MIN_UNITS} {snapshot.tested_units} in each arm"
         if harms := find_harm(snapshot, variant):

@@ -73,16 +73,16 @@ def _with_days(clause: str, comparison: Comparison, growth: float) -> Settling:
     reached = min(snapshot.as_of, snapshot.last_event or 0)
     if reached - began < clock.DAY or is_untimed(snapshot):
         return Settling(clause)
-    pace = _pace(comparison, began, reached) if run.plan.unit.is_whole_user else 1.0
-    if math.log(growth) >= pace * math.log1p(LONGEST_RUN / (reached - began)):
+    power = _power_of_time(comparison, began, reached) if run.plan.unit.is_whole_user else 1.0
+    if math.log(growth) >= power * math.log1p(LONGEST_RUN / (reached - began)):
         return Settling(clause, math.inf)
-    left = (growth ** (1 / pace) - 1) * (reached - began)
+    left = (growth ** (1 / power) - 1) * (reached - began)
     is_late = run.ends_at is not None and reached + left > run.ends_at
     return Settling(clause, math.ceil(left / clock.DAY), is_late)
 
 
-def _pace(comparison: Comparison, began: int, reached: int) -> float:
-    """The power of time that evidence grows with. New users run out, but each user's totals get steadier."""
+def _power_of_time(comparison: Comparison, began: int, reached: int) -> float:
+    """Evidence grows as time to this power. New users run out, but each user's totals get steadier."""
     snapshot, primary = comparison.snapshot, comparison.run.plan.primary
     half = clock.day_around((began + reached) // 2 - clock.DAY // 2, comparison.run.zone)[1]
     if not began < half < reached:

@@ -20,7 +20,7 @@ class Trap(NamedTuple):
 
 
 def lost_use(comparison: Comparison) -> Trap | None:
-    """A day's tasks are one of the `day_hazards`."""
+    """For user and session units. With day units, `day_hazards` looks for it."""
     run = comparison.run
     tests = {
         in_sentence(run, m): comparison.test(m)

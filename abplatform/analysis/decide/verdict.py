@@ -156,10 +156,9 @@ def _shown_harm(comparison: Comparison) -> tuple[str, str] | None:
             return comparison.gist(run.plan.primary, judge), comparison.primary_in_words(judge)
     for metric, regression in comparison.regressions.items():
         if regression.blocks_ship:
-            has_figure = comparison.estimate(metric).effect is not None
-            return comparison.gist(
-                metric
-            ) if has_figure else f"{in_headline(run, metric)} is worse", regression.finding
+            if comparison.estimate(metric).effect is None:
+                return f"{in_headline(run, metric)} is worse", regression.finding
+            return comparison.gist(metric), regression.finding
     return None
 
 

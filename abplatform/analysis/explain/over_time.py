@@ -65,7 +65,7 @@ def enrolment(snapshot: Snapshot, variant: str) -> dict[date, int]:
 
 
 def price_changes(snapshot: Snapshot) -> list[PriceChange]:
-    """Of the models that the run has used."""
+    """Only the prices of models that the run has used."""
     totals, zone = snapshot.totals, snapshot.run.zone
     changed = totals.prices.changed_models(set(totals.slices["models"].label("model").names))
     return [PriceChange(at=clock.to_datetime(at, zone), models=models) for at, models in changed.items()]

@@ -32,15 +32,8 @@ def session_percentiles(snapshot: Snapshot, variant: str) -> dict[int, float]:
     if snapshot.why_unknown("credits_per_session", variant):
         return {}
     unit, credits = snapshot.totals.session_credits
-    return dict(
-        zip(
-            PERCENTILES,
-            map(
-                float, np.percentile(np.sort(credits.compress(snapshot.arm(variant).take(unit))), PERCENTILES)
-            ),
-            strict=True,
-        )
-    )
+    in_arm = np.sort(credits.compress(snapshot.arm(variant).take(unit)))
+    return dict(zip(PERCENTILES, np.percentile(in_arm, PERCENTILES).tolist(), strict=True))
 
 
 def _quantiles(comparison: Comparison, items: Items) -> Iterator[tuple[float, MetricResult]]:

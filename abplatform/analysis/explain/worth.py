@@ -133,7 +133,7 @@ def _days(snapshot: Snapshot, weights: Floats) -> list[_Day]:
 
 
 def _credits_per_day(snapshot: Snapshot, days: list[_Day]) -> tuple[float, float]:
-    """And the days that it rests on. Whole days come first, since nights are not like office hours."""
+    """The rate, and how many days it rests on. It prefers whole days, as nights are unlike office hours."""
     bounds = (_since(snapshot), snapshot.as_of)
     for edge in dict.fromkeys(days[-1:] + days[:1]):
         others = [day for day in days if day != edge and day.is_weekend == edge.is_weekend]

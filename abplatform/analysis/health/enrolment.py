@@ -14,10 +14,7 @@ from abplatform.errors import quote
 from abplatform.stats.ratio import arms_differ
 from abplatform.stats.sample_ratio import is_mismatch
 from abplatform.stats.sequential import Mask
-from abplatform.store.totals.measures import (
-    UNITS,
-    USAGE_ROWS,
-)
+from abplatform.store.totals.measures import UNITS, USAGE_ROWS
 
 # A stray unit is shown; more than this share of them is a fault of the set-up.
 MAX_STRAY_SHARE = 0.01

@@ -19,7 +19,7 @@ class Confirmation(NamedTuple):
 
 
 def confirmation(planner: Planner, ceiling: float) -> Confirmation:
-    """Of half the ceiling, since a real change saves less. The planner is later asked just the same."""
+    """It plans for half the ceiling, rounded as `--effect` will give it, since a real change saves less."""
     half = parse_percent(percent(min(max(ceiling / 2, SMALLEST_EFFECT), LARGEST_EFFECT)))
     designs, saving = planner.designs(half, only_days=True), f"a saving of {percent(half)}"
     if (design := design_in_time(designs)) and (days := design.days):

@@ -55,9 +55,7 @@ class WasteReport:
     users: int
     simulated: bool
     parts: dict[str, Part]  # every part, the dearest first
-    splits: dict[
-        str, dict[str, Split]
-    ]  # by each of SPLITS, then by name, which is empty where calls have none
+    splits: dict[str, dict[str, Split]]  # by each of SPLITS, then by name, or "" for calls with none
     needs: list[Need]
     opportunities: Opportunities
 

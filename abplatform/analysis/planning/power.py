@@ -20,13 +20,7 @@ from abplatform.analysis.planning.designs import (
     whole_days,
 )
 from abplatform.analysis.planning.effort import THOROUGH, Effort
-from abplatform.analysis.planning.forecast import (
-    WEEKS,
-    Forecast,
-    Goal,
-    spans_of,
-    spans_to_forecast,
-)
+from abplatform.analysis.planning.forecast import WEEKS, Forecast, Goal, spans_of, spans_to_forecast
 from abplatform.config.experiment import Experiment
 from abplatform.config.metric import METRICS, Metric, builtin_metrics
 from abplatform.config.run import Run
