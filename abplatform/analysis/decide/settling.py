@@ -8,7 +8,7 @@ import numpy as np
 from abplatform import clock
 from abplatform.analysis.comparison import ALPHA, Comparison
 from abplatform.analysis.decide.duration import STRAY_SHARE, is_untimed
-from abplatform.analysis.wording import percent
+from abplatform.analysis.wording import counted, percent
 from abplatform.stats.ratio import RatioTest
 from abplatform.stats.sequential import single_look_boundary
 
@@ -62,7 +62,7 @@ def units_to_settle(comparison: Comparison, *, needs_primary: bool) -> Settling 
             f"if {condition}, this many {snapshot.units} would settle it in the one look at a planned `end`"
         )
         return None if comparison.is_final_look else Settling(enough)
-    units = f"about {float(f'{more:.2g}'):,.0f} more {snapshot.units}"
+    units = "about " + counted(round(float(f"{more:.2g}")), f"more {comparison.run.plan.unit.noun}")
     return _with_days(f"if {condition}, {units} would settle it", comparison, growth)
 
 

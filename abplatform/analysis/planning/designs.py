@@ -194,7 +194,7 @@ def _range_of(design: Design) -> str:
     if design.days_low == design.days_high:
         return ""
     if design.days_high is None:
-        return f"It could take anything from {design.days_low} days to over a year. "
+        return f"It could take anything from {counted(design.days_low or 1, 'day')} to over a year. "
     return f"It could take {design.days_low} to {design.days_high} days. "
 
 

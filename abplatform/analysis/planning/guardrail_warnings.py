@@ -41,9 +41,11 @@ def guardrail_warnings(database: Database, run: Run) -> list[str]:
             warnings.append(f"{metric} cannot be measured ({reason}), so {then}.")
         elif (chance := forecast.chance(Goal(None, 0, {metric: margin}), days)) < HARD_BELOW:
             warnings.append(
-                f"{metric} is hard to settle: on {counted(days, 'day')} of usage like yours, a variant that "
-                f"leaves it unchanged is shown to be inside {percent(margin)} in {percent(chance)} of runs. "
-                f"{_if_improved(forecast, metric, days)}See `abplatform power`."
+                f"{metric} may have too little data to allow a `ship`. "
+                f"After {counted(days, 'day')} of usage like yours, a variant that leaves it unchanged "
+                f"would pass this guardrail of {percent(margin)} in only {percent(chance)} of runs. "
+                f"{_if_improved(forecast, metric, days)}"
+                "Run for longer, widen the margin, or compare designs with `abplatform power`."
             )
     return warnings
 

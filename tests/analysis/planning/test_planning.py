@@ -88,7 +88,7 @@ def test_apply_warns_of_guardrails_that_cannot_be_measured_or_settled(lab, cli):
     warned = {line.split()[2]: line for line in done.err.splitlines() if line.startswith("test:")}
     assert (done.code, set(warned)) == (0, {"edit_failure_rate", "task_success_rate", "seconds_per_task"})
     assert "will block `ship`" in warned["edit_failure_rate"]
-    assert "hard to settle" in warned["task_success_rate"]
+    assert "too little data to allow a `ship`" in warned["task_success_rate"]
 
 
 def test_apply_counts_the_planned_days_and_keeps_the_cost_guardrail_on_the_bill(lab):
@@ -99,7 +99,7 @@ def test_apply_counts_the_planned_days_and_keeps_the_cost_guardrail_on_the_bill(
         return {warning.split()[0]: warning for warning in guardrail_warnings(lab.database, run)}
 
     short = warned("short", end="2025-09-08", judge="average_user")["credits_per_user_day"]
-    assert "on 7 days" in short and "stays on the bill" in short
+    assert "After 7 days" in short and "stays on the bill" in short
     needed = float(re.search(r"improve by about (\d+)", short)[1]) / 100
     assert needed == pytest.approx(1 - np.exp(-2.8 * 0.289 * 2 / np.sqrt(20 * 7)), abs=0.025)
     # In 56 days the cost's margin is 2.8 standard errors wide, and that of task success is 1.7.
