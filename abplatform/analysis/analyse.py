@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from abplatform import clock
 from abplatform.agents.models import intended_models, is_model
-from abplatform.analysis import exclusions, exploratory
 from abplatform.analysis.comparison import Comparison, plain_value, primaries_shown_better
+from abplatform.analysis.decide import exploratory
 from abplatform.analysis.decide.next_steps import in_context
 from abplatform.analysis.decide.ramp import why_held
 from abplatform.analysis.decide.verdict import decide
 from abplatform.analysis.direct_saving import DirectSaving
-from abplatform.analysis.explain import over_time, profiles, reported, segments, why
+from abplatform.analysis.explain import exclusions, over_time, profiles, reported, segments, why
 from abplatform.analysis.explain.direct_wording import saving_checks
 from abplatform.analysis.explain.quantiles import quantiles, session_percentiles
 from abplatform.analysis.explain.triggered import triggered
