@@ -224,7 +224,8 @@ def test_a_holdout_of_some_users_does_not_stand_for_a_change_that_others_have(
 
 def test_a_holdout_whose_rollout_rose_keeps_its_earlier_days(team):
     team.ships()
-    team.start("holdout", 2, lambda n: n // 2 % 4 > 0, rollout="99.9%", **HOLDOUT)
+    team.edit("holdout", 0, rollout="99.9%", **HOLDOUT)  # two days before anybody is exposed
+    team.start("holdout", 2, lambda n: n // 2 % 4 > 0)
     team.spend(range(2, 8), lambda n: 0.9 ** (n // 2 % 4 > 0))
     team.edit("holdout", 6, rollout="100%")
     assert is_about(team.savings().so_far, 6 * 90, "holdout")

@@ -74,7 +74,8 @@ class _Holdout:
         self.held_out = run.rollout * run.plan.shares[run.plan.control]
         self.rate = _saved(arm.worth) if arm.worth else np.full(3, np.nan)  # with nobody held out
         # The rate is scaled from the days since the rollout last rose, but it holds for the earlier ones too.
-        earlier = max((run.ramped_at or 0) - self.span[0], 0) / clock.DAY
+        began = clock.to_instant(min(arm.enrolment), run.zone) if arm.enrolment else math.inf
+        earlier = max((run.ramped_at or 0) - max(self.span[0], began), 0) / clock.DAY
         self.days = arm.worth.days + earlier if arm.worth else 0
         self.is_carried_forward = False
         self.unused_because = "has too little data so far" if np.isnan(self.rate).any() else None
