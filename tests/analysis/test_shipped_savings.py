@@ -133,7 +133,7 @@ def test_a_change_that_is_pulled_back_counts_only_for_its_days(team, lab, how):
         team.edit("test", 4, **how)
     team.spend((2, 3, 8))
     assert is_about((savings := team.savings()).so_far, 2 * 240)
-    assert (savings.per_month, shipped.counted(savings.changes[0])) == (
+    assert (savings.per_month, shipped.how_counted(savings.changes[0])) == (
         None,
         "Pulled back on Sep 5, 2025",
     )
