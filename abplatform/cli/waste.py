@@ -156,7 +156,7 @@ def _of_transcripts(
         from abplatform.config.settings import load_settings
         from abplatform.telemetry.pricing import PriceBook
 
-        for needed_later in ("genai_prices.data", "numpy.random", "abplatform.render.spend.waste"):
+        for needed_later in ("genai_prices.data", "numpy.random", "rich.console"):
             import_module(needed_later)
         zone, book = load_settings().timezone or clock.UTC, PriceBook(context.own_prices())
         period, found = DateRange.of(since, until, zone), collect(files)
