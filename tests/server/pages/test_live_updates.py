@@ -29,7 +29,7 @@ def test_a_stop_shows_whatever_the_reader_is_doing_and_a_pause_is_announced(lab,
     assert browser.evaluate("draws") == 0
 
     browser.locator("details:has([name=since]) > summary").click()
-    browser.get_by_label("Since").fill("2025-09-02")
+    browser.get_by_label("From", exact=True).fill("2025-09-02")
     browser.get_by_role("button", name="Stop new").click()
     browser.keyboard.type("Half a reas")
     browser.get_by_role("button", name="Cancel").click()
@@ -43,8 +43,8 @@ def test_a_stop_shows_whatever_the_reader_is_doing_and_a_pause_is_announced(lab,
     main.get_by_text("seen enough").first.wait_for()
     expect(browser.get_by_label("Reason")).to_have_value("Half a reas")
     expect(browser.get_by_label("Reason")).to_be_focused()
-    expect(browser.get_by_label("Since")).to_have_value("2025-09-02")
-    expect(browser.get_by_label("Since")).to_be_visible()
+    expect(browser.get_by_label("From", exact=True)).to_have_value("2025-09-02")
+    expect(browser.get_by_label("From", exact=True)).to_be_visible()
     browser.get_by_role("button", name="Cancel").click()
     wait_for(lambda: update(browser) or browser.get_by_label("Reason").count() == 0)
 
