@@ -17,7 +17,7 @@ from abplatform.render.results import estimates, notes, paired, scorecard, secti
 # Only our own commands and keys: what users put between backticks stays as they wrote it.
 _OUR_CODE = re.compile(
     r"`(abplatform [a-z. -]+|run|ship|segments|exclude|conclusion|guardrails|off|watch|min_days"
-    r"|targeting|unit: user)`"
+    r"|targeting|start|end|judge|unit: user|unit: day|assignment: external)`"
 )
 
 
