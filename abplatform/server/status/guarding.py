@@ -70,7 +70,7 @@ def of_receivers(
             topic="alerts",
             level="minor" if simulated else "attention",
             title="No receiver is set, so alerts reach nobody.",
-            details=["The kill switch still stops a harmful variant, but only these pages will show it."],
+            details=["If the kill switch stops a variant, only these pages will show it."],
             fix="Set `ABPLATFORM_ALERT_URLS` for chat, e-mail or paging, or `ABPLATFORM_WEBHOOK_URLS` for "
             f"your own service, and restart the server. {_TEST_IT}"
             + " The demo sends no alerts."
