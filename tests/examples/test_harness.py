@@ -190,9 +190,9 @@ def test_a_direct_saving_is_within_a_tenth_of_what_bench_measures(
 
 def test_bench_shows_an_over_eager_saving_beside_a_dearer_whole_and_says_why(lab, bench):
     text = " ".join(bench("compress-output", "fix-the-bug", "--html", "report.html").split())
-    assert "of cost directly; recoveries give back" in (lab.root / "report.html").read_text()
+    assert "of cost directly. Recoveries give back" in (lab.root / "report.html").read_text()
     assert re.search(r"the direct saving of [\d.]+% is being lost: recoveries give back", text)
-    assert re.search(r"It removes [\d.]+% of cost directly; recoveries give back .* whole is \+", text)
+    assert re.search(r"It removes [\d.]+% of cost directly\. Recoveries give back .* whole is \+", text)
 
 
 def send_as(lab, user, events):

@@ -39,16 +39,16 @@ def direct_sentences(direct: DirectSaving, *, with_whole: bool = True) -> list[s
     clauses[0] += f" ({', '.join(figures)})" * bool(figures)
     gives_back = max(direct.recoveries or 0, 0)
     if direct.recoveries is not None:
-        clauses.append(f"recoveries give back {fine_percent(gives_back) if gives_back else 'nothing'}")
+        clauses.append(f"Recoveries give back {fine_percent(gives_back) if gives_back else 'nothing'}")
     if direct.cancelling_calls:
         rest = "the rest" if gives_back else "that"
-        clauses.append(f"{fine_percent(direct.cancelling_calls)} more calls would cancel {rest}")
+        clauses.append(f"It would take {fine_percent(direct.cancelling_calls)} more calls to cancel {rest}")
     if with_whole and direct.whole is not None:
         ends = interval(direct.whole_low, direct.whole_high)
-        clauses.append(f"the measured whole is {signed_percent(direct.whole)} ({ends})")
+        clauses.append(f"The measured whole is {signed_percent(direct.whole)} ({ends})")
     elif with_whole:
-        clauses.append("the whole is not measured yet")
-    return ["; ".join(clauses) + ".", *_limits(direct)]
+        clauses.append("The whole is not measured yet")
+    return [". ".join(clauses) + ".", *_limits(direct)]
 
 
 def _limits(direct: DirectSaving) -> list[str]:

@@ -146,8 +146,8 @@ def test_the_sentence_sets_the_saving_beside_what_could_undo_it():
     variant = arm(97.3, applied=3.1, recoveries=0.4)
     direct = direct_saving(arm(100, unapplied=3.1), variant, whole=Estimate(-0.02, -0.09, 0.05))
     assert direct.lost is None and direct.summary == (
-        "It removes 3.1% of cost directly; recoveries give back 0.4%; 2.8% more calls would cancel the rest; "
-        "the measured whole is -2% (-9% to +5%)."
+        "It removes 3.1% of cost directly. Recoveries give back 0.4%. "
+        "It would take 2.8% more calls to cancel the rest. The measured whole is -2% (-9% to +5%)."
     )
     unpriced = direct_saving(arm(100)._replace(unpriced_tokens=500))
     assert unpriced.share is None and "is unknown" in unpriced.summary
