@@ -17,6 +17,7 @@ from abplatform.render.templates import fragment
 from abplatform.store.queries.sessions import SessionTotals
 from abplatform.store.runs.history import Entry
 
+MOST_REPORT_BYTES = 500_000
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -104,7 +105,12 @@ def session_row(session: SessionTotals) -> dict[str, object]:
 
 
 def report(results: Results, history: Sequence[Entry] = (), *, by: Sequence[str] = (), now: int) -> str:
-    return _standalone("report.html", results=results, history=history, by=by, now=now)
+    """Where it would be too large, the variants that need the least attention go without charts."""
+    for in_full in (len(results.treatments), 5, 0):
+        text = _standalone("report.html", results=results, history=history, by=by, now=now, in_full=in_full)
+        if len(text.encode()) < MOST_REPORT_BYTES:
+            break
+    return text
 
 
 def paired_report(results: PairedResults, title: str) -> str:

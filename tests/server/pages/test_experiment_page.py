@@ -173,3 +173,11 @@ def test_a_report_of_six_variants_and_a_split_is_small_and_needs_nothing_else(la
     assert len(report.content) < 500_000
     assert report.text.count('aria-label="The effect over time"') == report.text.count("By Repo") == 6
     assert not re.search(r'<script|<link|<img|url\(|@import|href="[^#]', report.text)
+
+
+def test_a_report_of_the_most_variants_drops_charts_to_stay_small_and_keeps_every_result(lab, http):
+    team(lab, [f"v{n}" for n in range(19)], users=12, days=3)
+    report = http.get("/experiments/test/report.html?by=Repo", headers=lab.bearer("viewer"))
+    assert len(report.content) < 500_000
+    assert report.text.count("<h2>Scorecard</h2>") == report.text.count("By Repo") == 19
+    assert report.text.count("<h2>The trend</h2>") == 5 and "only the first 5 variants" in report.text
