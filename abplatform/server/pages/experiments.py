@@ -38,14 +38,11 @@ def experiment_page(
     late: int | None = None,
 ) -> Response:
     """`late` is the time of the reader's own stop, if another came before it."""
-    found, by, refusal = services.run(key, run), by.strip(), ""
+    found, by = services.run(key, run), by.strip()
     whole = AnalysisOf(key=key, run=found.number, days=DateRange.of(since, until, found.zone))
-    try:
-        [(results, as_of)] = services.results.latest([whole.model_copy(update={"by": (by,) if by else ()})])
-    except InputError as error:
-        if not by:
-            raise
-        [(results, as_of)], refusal = services.results.latest([whole]), str(error)
+    split = services.results.latest_or_refusal(whole.model_copy(update={"by": (by,)})) if by else ""
+    refusal = split if isinstance(split, str) else ""
+    results, as_of = services.results.latest([whole])[0] if isinstance(split, str) else split
     if variant and variant not in results.treatments:
         raise NotFoundError(unknown("variant", variant, results.treatments))
     with services.database.read() as connection:

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from fastapi import HTTPException
 
 from abplatform import clock
-from abplatform.errors import UnavailableError
+from abplatform.errors import InputError, UnavailableError
 from abplatform.server.processes.analyst import Analyst
 from abplatform.server.processes.analyst_api import AnalystClient
 from abplatform.server.processes.questions import Question
@@ -49,6 +49,8 @@ def catch_up(
 class ResultReader:
     def __init__(self, database: Database, analyst: Analyst | AnalystClient) -> None:
         self._database, self._analyst = database, analyst
+        self._refusals: dict[Question[Any], str] = {}
+        self._refusals_until = 0
 
     def current(self, question: Question[T]) -> T:
         """For the API and downloads. It counts all that was stored before the call."""
@@ -67,6 +69,18 @@ class ResultReader:
             else Dated(question.parse(self._ask(question)), now)
             for question, (row, is_current) in found.items()
         ]
+
+    def latest_or_refusal(self, question: Question[T]) -> Dated[T] | str:
+        """A refusal can take a whole analysis to find, so it stands for up to a minute of live updates."""
+        if (now := clock.now()) >= self._refusals_until:
+            self._refusals, self._refusals_until = {}, now + clock.MINUTE
+        if refusal := self._refusals.get(question):
+            return refusal
+        try:
+            return self.latest([question])[0]
+        except InputError as error:
+            self._refusals[question] = str(error)
+            return str(error)
 
     def stored(self, question: Question[T]) -> T | None:
         """The last answer, if anybody has asked."""

@@ -72,6 +72,19 @@ def test_a_slow_page_lags_behind_events_until_it_is_refreshed_and_the_api_never_
         analyst.save()
 
 
+def test_live_updates_do_not_repeat_the_analysis_of_an_unknown_split(lab, analyst, monkeypatch):
+    asked, answer = [], analyst.answer
+    monkeypatch.setattr(analyst, "answer", lambda each, *rest: asked.append(each.by) or answer(each, *rest))
+    http = TestClient(create_app(Services(lab.database, analyst=analyst)), headers=lab.bearer("viewer"))
+    for _ in range(3):
+        assert "has the attribute" in http.get("/experiments/test?by=team").text
+    assert asked.count(("team",)) == 1
+    lab.send(call("new-0-0", credits=1, attributes={"team": "web"}))
+    later = clock.now() + clock.MINUTE
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert "By team of each event" in http.get("/experiments/test?by=team").text
+
+
 def test_a_page_says_when_its_figures_are_old(lab, analyst, slow, monkeypatch):
     pages = ("/", "/experiments/test", "/experiments/test/sessions", "/usage")
     http = TestClient(create_app(Services(lab.database, analyst=analyst)), headers=lab.bearer("viewer"))
