@@ -233,6 +233,7 @@ def test_a_flood_of_bad_keys_takes_one_row_and_outlasts_an_outage(lab, monkeypat
             site.send(headers={"X-API-Key": f"guess {n}"})
         outage.setattr(lab.database, "read", refuse)
         assert site.titles() == ["The database is not answering, so this status is incomplete."]
+        assert "The clients are unknown" in site.page("/status")
         assert len(site.services.refusals._waiting) == 6
     assert site.titles() == [
         "30 requests to send events were refused, because the key is unknown.",
