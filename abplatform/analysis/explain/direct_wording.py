@@ -68,7 +68,7 @@ def lost_clause(direct: DirectSaving, calls: float | None, parts: Mapping[str, f
     if (direct.recoveries or 0) > least:
         causes.append(f"recoveries give back {fine_percent(direct.recoveries or 0)}")
     if calls and calls > least:
-        causes.append(f"the variant makes {fine_percent(calls)} more model calls")
+        causes.append(f"the variant makes {fine_percent(calls)} more model calls in all")
     name, rise = max(parts.items(), key=lambda part: part[1], default=("", 0))
     if rise > least:
         causes.append(f"{fine_percent(rise)} more of the cost goes on {name[:1].lower()}{name[1:]}")
