@@ -1,15 +1,12 @@
 """Charge every token what it was billed in each call that carried it, and sum by cause."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from abplatform import clock
 from abplatform.columns import Coded, Floats, Ints, Mask, examples, grouped
-from abplatform.events import Event
 from abplatform.ledger import causes
-from abplatform.ledger.calls import Calls, read_calls
-from abplatform.ledger.causes import Cause, Sums
+from abplatform.ledger.calls import Calls
+from abplatform.ledger.causes import Cause
 from abplatform.ledger.contexts import Contexts
 from abplatform.ledger.costs import Costs, Rows
 from abplatform.ledger.growth import Slices, slices_of
@@ -18,15 +15,9 @@ from abplatform.ledger.table import EventTable, are_empty_failures
 from abplatform.ledger.threads import Aside
 from abplatform.ledger.tools import Results, tool_results
 from abplatform.ledger.what_ifs import what_ifs
-from abplatform.telemetry.pricing import PriceBook
 
 _REBUILT = ("under_5m", "5m_to_1h", "over_1h")
 _UNTRACED = {Aside.TOTAL: "totals", Aside.NO_SESSION: "no_session", Aside.NO_THREAD: "no_thread"}
-
-
-def sums_of(events: Sequence[Event], book: PriceBook) -> Sums:
-    table = EventTable.of(events)
-    return trace(table, read_calls(table, book), np.zeros(len(table), np.int64)).sums()
 
 
 def trace(events: EventTable, calls: Calls, group: Ints) -> Costs:

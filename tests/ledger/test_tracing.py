@@ -6,6 +6,7 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from ledgers import sums_of
 from support import shared
 
 from abplatform import clock
@@ -14,7 +15,7 @@ from abplatform.events import Event
 from abplatform.ledger.calls import read_calls
 from abplatform.ledger.causes import PARTS, PRICED_CALLS, UNPRICED_CALLS, Cause, bill_of, credits_of
 from abplatform.ledger.table import EventTable
-from abplatform.ledger.tracing import sums_of, trace
+from abplatform.ledger.tracing import trace
 from abplatform.telemetry.pricing import PriceBook, Priced
 
 # In credits for each token, `writer` costs 10 fresh, 1 to read, 12 or 20 to write, and 50 for output.

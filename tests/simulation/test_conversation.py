@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ledgers import sums_of
 from support import instant
 
 from abplatform import clock
@@ -11,7 +12,6 @@ from abplatform.ledger.calls import read_calls
 from abplatform.ledger.causes import PARTS, bill_of, credits_of
 from abplatform.ledger.savings import detail_of, saving_costs
 from abplatform.ledger.table import EventTable
-from abplatform.ledger.tracing import sums_of
 from abplatform.simulation.agent import PRICES_PER_MILLION
 from abplatform.simulation.conversation import BATCH, COMPRESS, FEWER_TOOLS, NUMBERS, conversation_events
 from abplatform.simulation.team import Team

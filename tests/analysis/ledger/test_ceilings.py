@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from ledgers import sums_of
 from support import instant
 
 from abplatform import clock
@@ -13,7 +14,6 @@ from abplatform.config.prices import PRICES
 from abplatform.event_checks import parse_event
 from abplatform.events import Event
 from abplatform.ledger.causes import bill_of
-from abplatform.ledger.tracing import sums_of
 from abplatform.ledger.what_ifs import KEPT_TOKENS, SUMMARY_TOKENS
 from abplatform.simulation import conversation
 from abplatform.simulation.agent import PRICES_PER_MILLION
