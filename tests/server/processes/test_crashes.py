@@ -86,8 +86,11 @@ def test_twenty_kills_under_load(lab):
             with Server(lab.root, port=port, options=["--workers", "2"]) as server:
                 load.wait_for_more()
                 time.sleep(pause.random() / 10)
-                for pid in (*(children := server.children), server.process.pid):
-                    os.kill(pid, signal.SIGKILL)
+                # The supervisor first, or it could start a replacement that still holds the port.
+                children = server.children
+                for pid in (server.process.pid, *children):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
             wait_for(lambda pids=children: not any(map(is_running, pids)))
         with Server(lab.root, port=port):
             load.__exit__()
