@@ -30,8 +30,8 @@ def test_a_messy_team_ships_a_saving_and_neither_ships_nor_stops_no_change():
     assert Rates.of(outcomes).ships_at_the_end >= 0.6
     assert Rates.of(outcomes).stopped == 0
 
-    seed = next(seed for seed, outcome in enumerate(outcomes) if outcome.last_summary)
-    assert "a price changed" in outcomes[seed].last_summary
+    seed = next(seed for seed, outcome in enumerate(outcomes) if outcome.last_reasons)
+    assert "a price changed" in outcomes[seed].last_reasons
     assert from_events(TEAM, LARGE_SAVING, seed, excludes=True) == outcomes[seed]
 
 

@@ -13,6 +13,7 @@ from abplatform import clock
 from abplatform.analysis.analyse import analyse
 from abplatform.analysis.comparison import Comparison, primaries_shown_better
 from abplatform.analysis.decide.verdict import decide
+from abplatform.analysis.explained import Check
 from abplatform.analysis.health import check_health
 from abplatform.analysis.snapshot import Snapshot
 from abplatform.config.exclusion import Exclusion
@@ -44,7 +45,7 @@ LOOKS = [START + int(day * clock.DAY) for day in (0.5, 1, 2, 4, 7, 8, 9, 10, 11,
 class Outcome(NamedTuple):
     first_ship: int | None  # the number of the look
     stop: int | None
-    last_summary: str | None  # if the verdict at the planned end is `ship`
+    last_reasons: str | None  # if the verdict at the planned end is `ship`
 
 
 class Rates(NamedTuple):
@@ -54,7 +55,7 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "Rates":
-        counted = [(each.first_ship, each.last_summary, each.stop) for each in outcomes]
+        counted = [(each.first_ship, each.last_reasons, each.stop) for each in outcomes]
         return cls(*np.mean([[part is not None for part in each] for each in counted], axis=0).tolist())
 
 
@@ -99,7 +100,7 @@ def from_totals(stored: Stored, arm: Arm, seed: int) -> Outcome:
             if found.verdict == "ship":
                 first_ship = look if first_ship is None else first_ship
                 if comparison.has_ended:
-                    return Outcome(first_ship, None, found.explained().summary)
+                    return Outcome(first_ship, None, _reasons(found.checklist))
     return Outcome(first_ship, None, None)
 
 
@@ -116,7 +117,11 @@ def from_events(team: SimulatedTeam, arm: Arm, seed: int, *, excludes: bool) -> 
             result = analyse(space.database, run, now=now).treatments[arm.name]
             if result.verdict == "ship" and first_ship is None:
                 first_ship = look
-    return Outcome(first_ship, None, result.summary if result.verdict == "ship" else None)
+    return Outcome(first_ship, None, _reasons(result.checklist) if result.verdict == "ship" else None)
+
+
+def _reasons(checklist: Sequence[Check]) -> str:
+    return " ".join(check.text for check in checklist)
 
 
 def _in_variant(team: SimulatedTeam, seed: int) -> Mask:
