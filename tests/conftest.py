@@ -39,9 +39,20 @@ def url(request, tmp_path):
         yield made
 
 
+@pytest.fixture(scope="session")
+def _migrated_file(tmp_path_factory):
+    """Copying it spares each test the migrations."""
+    path = tmp_path_factory.mktemp("migrated") / "abplatform.db"
+    with open_database(f"sqlite:///{path}") as database:
+        database.empty_log()
+    return path
+
+
 @pytest.fixture
-def lab(url, tmp_path, monkeypatch):
+def lab(url, tmp_path, monkeypatch, _migrated_file):
     monkeypatch.setenv("ABPLATFORM_DATABASE_URL", url)
+    if url == f"sqlite:///{(path := tmp_path / 'abplatform.db')}" and not path.exists():
+        shutil.copy(_migrated_file, path)
     with open_database(url) as database:
         yield Lab(database, tmp_path)
 

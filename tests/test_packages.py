@@ -63,10 +63,10 @@ def test_init_serve_and_demo_work_once_installed(source, tmp_path, origin):
     run(*program, "init", cwd=home)
     run(*program, "new", "--change", "compress-output", "--agent", "claude", cwd=home)
     assert (home / "experiments/profiles/compress-output/compression.py").exists()
-    for command, path in (
-        ("serve", "/experiments/view-line-numbers"),
-        ("demo", "/experiments/cheaper-model"),
-    ):
+    pages = {"serve": "/experiments/view-line-numbers"}
+    if origin == "wheel":  # a git install builds the same wheel, and the demo is slow to fill
+        pages["demo"] = "/experiments/cheaper-model"
+    for command, path in pages.items():
         with Server(home, command, program) as server:
             server.http.post("/sign-in", data={"token": server.link.partition("token=")[2]})
             for wanted in (path, "/static/style.css", "/static/plotly.min.js"):

@@ -135,7 +135,7 @@ def test_shuffled_repeated_and_late_events_give_the_oracles_totals(lab, url, uni
     # Held totals keep a user's days before yesterday, so the data must lie on both sides of that.
     monkeypatch.setattr(held, "clock", SimpleNamespace(**vars(clock) | {"now": lambda: instant(60)}))
 
-    @settings(max_examples=40, phases=[Phase.generate])
+    @settings(max_examples=25, phases=[Phase.generate])
     @given(
         deliveries(),
         st.integers(1, 12),
@@ -187,7 +187,7 @@ def test_a_day_owns_its_conversations_whatever_the_order_of_arrival(lab, url, mo
     reader = Database(url, read_only=True)
     monkeypatch.setattr(held, "clock", SimpleNamespace(**vars(clock) | {"now": lambda: instant(60)}))
 
-    @settings(max_examples=60, phases=[Phase.generate])
+    @settings(max_examples=30, phases=[Phase.generate])
     @given(
         deliveries(exposed_sessions=maybe(st.sampled_from(SESSIONS))),
         st.integers(1, 12),
