@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -15,6 +16,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or each full collection would walk every library and test again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +41,16 @@ def url(request, tmp_path):
         return
     if not POSTGRES_URL:
         pytest.skip("needs PostgreSQL: set ABPLATFORM_TEST_POSTGRES_URL")
+    template = request.getfixturevalue("_migrated_postgres") if "lab" in request.fixturenames else None
+    with new_database(POSTGRES_URL, template) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def _migrated_postgres():
     with new_database(POSTGRES_URL) as made:
+        with open_database(made):
+            pass
         yield made
 
 

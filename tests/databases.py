@@ -23,16 +23,17 @@ def execute(url, statement, *values):
 
 
 @contextmanager
-def new_database(server_url):
-    """On a Citus coordinator, the new database gets the same workers."""
+def new_database(server_url, template_url=None):
+    """On a Citus coordinator, the new database gets the same workers, and is no copy of the template."""
     server, name = parse_url(server_url), f"test_{uuid.uuid4().hex}"
     is_citus = execute(server, "SELECT 1 FROM pg_extension WHERE extname = 'citus'")
     nodes = (
         execute(server, "SELECT nodename, nodeport FROM pg_dist_node ORDER BY groupid") if is_citus else []
     )
     servers = [server, *(server.set(host=host, port=port) for host, port in nodes[1:])]
+    copying = f" TEMPLATE {parse_url(template_url).database}" if template_url and not is_citus else ""
     for each in servers:
-        execute(each, f"CREATE DATABASE {name}")
+        execute(each, f"CREATE DATABASE {name}{copying}")
         if is_citus:
             execute(each.set(database=name), "CREATE EXTENSION citus")
     for n, node in enumerate(nodes):
